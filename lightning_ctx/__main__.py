@@ -1,0 +1,3 @@
+from lightning_ctx.cli import main
+
+main()

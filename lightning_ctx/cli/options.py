@@ -1,0 +1,29 @@
+"""Options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+AnnotationsPath = Annotated[
+    Path, Option(help="The true objects: COCO JSON, a folder of VOC XML or YOLO labels, data.yaml.")
+]
+DetectionsPath = Annotated[
+    Path, Option(help="The detections: COCO or Ultralytics JSON, .npz, a folder of YOLO or VOC text.")
+]
+BaselinePath = Annotated[
+    Path | None, Option(help="Detections to compare with, such as those before rescoring.")
+]
+ImagesPath = Annotated[
+    Path | None, Option(help="What gives image sizes: a COCO file or a folder of images.")
+]
+ClassesPath = Annotated[
+    Path | None, Option(help="Class names in the detector's order, one a line, or a data.yaml.")
+]
+Group = Annotated[
+    str | None,
+    Option(
+        help="What marks near-copy images: an image field, or a regular expression whose first "
+        "group is taken from the file name. Default: the video_id field."
+    ),
+]

@@ -1,0 +1,124 @@
+"""A whole data set as columns: the types that pass from every reader to every model and metric.
+
+Rows point at images and classes by position in `Images` and `Classes`, never by a file's own ids.
+Boxes are xywh in pixels.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, fields, replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+MAX_DETECTIONS_PER_IMAGE = 5_000
+MAX_CLASSES = 10_000
+
+
+@dataclass(frozen=True)
+class Classes:
+    ids: tuple[int, ...]  # category ids, ascending
+    names: tuple[str, ...]
+    supercategories: tuple[str | None, ...]
+    detector_ids: tuple[int, ...] | None = None  # the detector's number for each, where it differs
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+
+@dataclass(frozen=True, eq=False)
+class Images:
+    """In ascending order of id, because COCO evaluation breaks tied scores in that order."""
+
+    ids: Array  # (I,) int64, or str where ids are names
+    file_names: Array  # (I,) str, "" where unknown
+    sizes: Array  # (I, 2) float64: width, height
+    groups: Array  # (I,) int64: equal for near copies, such as the frames of one video
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def take(self, index: Array) -> Images:
+        return Images(*(getattr(self, field.name)[index] for field in fields(self)))
+
+    @classmethod
+    def numbered(cls, sizes: Array) -> Images:
+        """Unnamed, unrelated images of the given (width, height)."""
+        number = np.arange(len(sizes))
+        return cls(number + 1, np.full(len(sizes), ""), np.asarray(sizes, np.float64), number)
+
+
+@dataclass(frozen=True, eq=False)
+class Boxes:
+    images: Images
+    classes: Classes
+    image: Array  # (N,) int64, position in `images`
+    label: Array  # (N,) int64, position in `classes`
+    boxes: Array  # (N, 4) float64
+
+    def __len__(self) -> int:
+        return len(self.image)
+
+    def take(self, rows: Array | slice) -> Self:
+        """Some rows, by index, mask or slice, over the same images and classes."""
+        columns = {field.name: getattr(self, field.name) for field in fields(self)}
+        taken: dict[str, Any] = {
+            name: column[rows] for name, column in columns.items() if isinstance(column, np.ndarray)
+        }
+        return replace(self, **taken)
+
+    def on_images(self, index: Array) -> Self:
+        """The part of the set on the images at the given ascending positions."""
+        position = np.full(len(self.images), -1)
+        position[index] = np.arange(len(index))
+        part = self.take(position[self.image] >= 0)
+        return replace(part, images=self.images.take(index), image=position[part.image])
+
+    def counts(self) -> Array:
+        """(I,) the number of rows on each image."""
+        return np.bincount(self.image, minlength=len(self.images))
+
+
+@dataclass(frozen=True, eq=False)
+class Annotations(Boxes):
+    area: Array  # (N,) float64
+    crowd: Array  # (N,) bool: crowds and difficult objects, which count neither way
+
+    def objects_per_class(self) -> Array:
+        return np.bincount(self.label[~self.crowd], minlength=len(self.classes))
+
+
+@dataclass(frozen=True, eq=False)
+class Detections(Boxes):
+    """Rows keep the order of their file."""
+
+    scores: Array  # (N,) float64
+    class_scores: Array | None = None  # (N, C) float16, columns as in `classes`
+
+    def ranking(self) -> Array:
+        """(N,) rows by image, then best first. Ties go by content, so file order plays no part."""
+        order = np.lexsort((-self.scores, self.image))
+        same = (np.diff(self.scores[order]) == 0) & (np.diff(self.image[order]) == 0)
+        tied = np.flatnonzero(np.append(same, False) | np.append(False, same))
+        if len(tied):
+            rows = order[tied]
+            content = (*self.boxes[rows].T, self.label[rows], -self.scores[rows], self.image[rows])
+            order[tied] = rows[np.lexsort(content)]
+        return order
+
+
+def ranks_in_runs(keys: Array) -> Array:
+    """(N,) each element's place within its run of equal keys: [7, 7, 9] gives [0, 1, 0]."""
+    position = np.arange(len(keys))
+    starts = np.ones(len(keys), bool)
+    starts[1:] = keys[1:] != keys[:-1]
+    return position - np.maximum.accumulate(np.where(starts, position, 0))
+
+
+def expand_ranges(starts: Array, lengths: Array) -> Array:
+    """The ranges [start, start + length), one after another."""
+    ends = np.cumsum(lengths)
+    return np.arange(lengths.sum()) + np.repeat(starts - ends + lengths, lengths)

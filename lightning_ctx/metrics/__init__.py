@@ -1,0 +1,1 @@
+"""AP, LRP, calibration, error types and intervals. Only `wrappers` imports torch."""

@@ -1,0 +1,52 @@
+"""Write outputs whole or not at all, and never over an input."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from lightning_ctx.errors import InputError
+
+
+@contextmanager
+def atomic(path: Path) -> Iterator[Path]:
+    """Yield a path to write a file or folder at; on success it takes the place of `path`.
+
+    A folder that is already there is replaced whole, so the caller checks that it is its own.
+    """
+    path = path.resolve()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scratch = Path(tempfile.mkdtemp(prefix=".partial-", dir=path.parent))
+    draft = scratch / "new" / path.name
+    try:
+        draft.parent.mkdir()
+        yield draft
+        if draft.is_dir() and path.is_dir():
+            path.rename(scratch / "old")
+        draft.replace(path)
+    except OSError as error:
+        if error.filename is None or str(error.filename).startswith(str(scratch)):
+            raise OSError(error.errno, error.strerror or str(error), str(path)) from error
+        raise
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
+
+
+def write_atomic(path: Path, content: bytes | str) -> None:
+    with atomic(path) as draft, draft.open("wb") as file:
+        file.write(content.encode() if isinstance(content, str) else content)
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def refuse_overwriting(out: Path, inputs: Iterable[Path | None]) -> None:
+    """Refuse an output that is an input, or a folder that holds one."""
+    if not out.exists():
+        return
+    for source in inputs:
+        if source is None or not source.exists():
+            continue
+        if out.samefile(source) or source.resolve().is_relative_to(out.resolve()):
+            raise InputError(f"{out}: the output would replace the input {source}")
