@@ -1,0 +1,130 @@
+"""A paired bootstrap of COCO AP.
+
+Matching never looks past one image, so it is done once. A resample only weights each image by the
+number of times that it was drawn.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from lightning_ctx.detections import Annotations, Array, Detections, Images
+from lightning_ctx.metrics.ranking import RECALLS, Ranking, rank_by_class
+
+CELLS_AT_ONCE = 1 << 18  # resamples x rows: small enough to stay in the processor's cache
+
+
+@dataclass(frozen=True)
+class Interval:
+    """A change in AP with its percentile interval. The ends are NaN where there is no interval."""
+
+    change: float
+    low: float
+    high: float
+
+    @classmethod
+    def around(cls, change: float, resampled: Array, level: float = 0.95) -> "Interval":
+        """From the change on the whole set and (R,) the change on each resample."""
+        defined = resampled[~np.isnan(resampled)]
+        tails = [(1 - level) / 2, (1 + level) / 2]
+        low, high = np.quantile(defined, tails) if len(defined) else (np.nan, np.nan)
+        return cls(float(change), float(low), float(high))
+
+
+def paired_bootstrap(
+    annotations: Annotations,
+    before: Detections,
+    after: Detections,
+    *,
+    resamples: int = 1000,
+    seed: int = 0,
+    level: float = 0.95,
+) -> Interval:
+    """The change in AP, with both sides evaluated on the same draws of whole groups of images."""
+    images = annotations.images
+    if count_groups(images) < 2:
+        resamples = 0  # every draw would be the set itself, and the interval falsely a point
+    counts = np.vstack([_each_once(images), resample_counts(images, resamples, seed)])
+    changes = resampled_ap(annotations, after, counts) - resampled_ap(annotations, before, counts)
+    return Interval.around(changes[0], changes[1:], level)
+
+
+def count_groups(images: Images) -> int:
+    return len(np.unique(images.groups))
+
+
+def resample_counts(images: Images, resamples: int, seed: int) -> Array:
+    """(R, I) int16: how often each image is drawn, when groups are drawn with replacement."""
+    groups, group = np.unique(images.groups, return_inverse=True)
+    random = np.random.default_rng(seed)
+    counts = np.empty((resamples, len(images)), np.int16)
+    for resample in counts:
+        drawn = random.integers(len(groups), size=len(groups))
+        resample[:] = np.bincount(drawn, minlength=len(groups))[group]
+    return counts
+
+
+def average_precision(annotations: Annotations, detections: Detections) -> float:
+    """COCO AP alone; NaN where there is no object."""
+    return float(resampled_ap(annotations, detections, _each_once(annotations.images))[0])
+
+
+def resampled_ap(annotations: Annotations, detections: Detections, counts: Array) -> Array:
+    """(R,) COCO AP on each row of (R, I) image counts; NaN where a resample has no object."""
+    total, classes = np.zeros((2, len(counts)))
+    for ranking in rank_by_class(annotations, detections):
+        object_images = annotations.image[(annotations.label == ranking.label) & ~annotations.crowd]
+        # Nothing below the last hit bears on the curve.
+        depth = np.flatnonzero(ranking.hit.any(axis=1)).max(initial=-1) + 1
+        row_images = detections.image[ranking.rows[:depth]]
+        marks = _marks(ranking, depth)
+        step = max(1, CELLS_AT_ONCE // max(depth, ranking.objects))
+        for start in range(0, len(counts), step):
+            part = slice(start, start + step)
+            objects = counts[part].take(object_images, axis=1).sum(axis=1)
+            areas = _summed_areas(counts[part].take(row_images, axis=1), objects, marks)
+            total[part] += areas / (ranking.hit.shape[1] * len(RECALLS))
+            classes[part] += objects > 0
+    return np.divide(total, classes, out=np.full(len(counts), np.nan), where=classes > 0)
+
+
+def _marks(ranking: Ranking, depth: int) -> list[tuple[Array, Array]]:
+    """For each threshold with a hit, the places of its hits and of its ignored rows."""
+    columns = zip(ranking.hit[:depth].T, ranking.ignored[:depth].T, strict=True)
+    return [(np.flatnonzero(hit), np.flatnonzero(ignored)) for hit, ignored in columns if hit.any()]
+
+
+def _summed_areas(weights: Array, objects: Array, marks: list[tuple[Array, Array]]) -> Array:
+    """(R,) one class's precision, summed over recalls and thresholds, from (R, n) row weights."""
+    ranked = _running_sum(weights)
+    # reached[start + k]: how many of COCO's recalls k hits reach, for each number of objects drawn.
+    sizes, size = np.unique(objects, return_inverse=True)
+    hit_counts = np.arange(sizes[-1] + 1)
+    reached = np.searchsorted(RECALLS, hit_counts / np.maximum(sizes, 1)[:, None], side="right")
+    reached[:, 0] = 0
+    reached, starts = reached.ravel().astype(np.float64), size[:, None] * len(hit_counts)
+
+    total = np.zeros(len(weights))
+    for hits, ignored in marks:
+        found = _running_sum(weights.take(hits, axis=1))  # (R, 1 + hits), from 0
+        counted = ranked.take(hits + 1, axis=1)
+        if len(ignored):
+            skipped = _running_sum(weights.take(ignored, axis=1))
+            counted -= skipped.take(np.searchsorted(ignored, hits), axis=1)
+        precision = found[:, 1:] / np.maximum(counted, 1)
+        # Floats that are not negative sort as their bits do, and integer maxima are faster.
+        from_last = precision.view(np.int64)[:, ::-1]
+        np.maximum.accumulate(from_last, axis=1, out=from_last)
+        total += np.einsum("rh,rh->r", precision, np.diff(reached.take(found + starts), axis=1))
+    return total
+
+
+def _running_sum(weights: Array) -> Array:
+    """(R, 1 + n): column k is the sum of the first k weights."""
+    sums = np.zeros((len(weights), 1 + weights.shape[1]), np.int32)
+    sums[:, 1:] = weights
+    return np.cumsum(sums, axis=1, dtype=np.int32, out=sums)
+
+
+def _each_once(images: Images) -> Array:
+    return np.ones((1, len(images)), np.int16)

@@ -1,0 +1,55 @@
+"""Localisation-aware calibration error (Oksuz, Joy and Dokania, CVPR 2023).
+
+A score is calibrated when it equals precision times the hits' mean IoU: the mean of a target that
+is a hit's IoU, and 0 for a false positive. A hit is COCO's match at IoU 0.5, as for LRP.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from lightning_ctx.detections import Annotations, Array, Detections
+from lightning_ctx.metrics.ranking import AT_50, Ranking, defined_mean, rank_by_class
+
+BINS = 25
+BIN_EDGES = np.linspace(0.0, 1.0, BINS + 1)
+
+
+@dataclass(frozen=True)
+class Reliability:
+    """Sums over each score bin (low, high] of each of the K classes that have objects."""
+
+    count: Array  # (K, BINS)
+    score: Array  # (K, BINS)
+    target: Array  # (K, BINS)
+
+    def class_errors(self) -> Array:
+        """(K,) NaN for a class without detections."""
+        return _ratio(np.abs(self.score - self.target).sum(axis=1), self.count.sum(axis=1))
+
+    def error(self) -> float:
+        return defined_mean(self.class_errors())
+
+    def curve(self) -> tuple[Array, Array]:
+        """The mean score and mean target of each bin, over all classes; NaN where it is empty."""
+        count = self.count.sum(axis=0)
+        return _ratio(self.score.sum(axis=0), count), _ratio(self.target.sum(axis=0), count)
+
+
+def reliability(rankings: list[Ranking]) -> Reliability:
+    sums = np.zeros((3, len(rankings), BINS))
+    for index, ranking in enumerate(rankings):
+        scores = ranking.counted(ranking.scores)
+        bins = np.searchsorted(BIN_EDGES[1:-1], scores)
+        weights = (None, scores, ranking.counted(ranking.iou))
+        sums[:, index] = [np.bincount(bins, weight, BINS) for weight in weights]
+    return Reliability(*sums)
+
+
+def laece(annotations: Annotations, detections: Detections) -> float:
+    """The mean over classes of the error over all their rows; NaN without any."""
+    return reliability(rank_by_class(annotations, detections, AT_50)).error()
+
+
+def _ratio(sums: Array, counts: Array) -> Array:
+    return np.divide(sums, counts, out=np.full(sums.shape, np.nan), where=counts > 0)

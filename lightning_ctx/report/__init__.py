@@ -1,0 +1,1 @@
+"""Tables for the terminal, the HTML report, and comparisons of runs."""
