@@ -1,0 +1,283 @@
+"""COCO JSON: annotations, lists of results, Ultralytics' predictions, full files with scores."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+from msgspec import Raw
+
+from lightning_ctx.detections import Annotations, Array, Boxes, Detections
+from lightning_ctx.errors import InputError
+from lightning_ctx.formats import json_rows
+from lightning_ctx.formats.table import (
+    AnnotationTable,
+    ClassEntry,
+    DetectionTable,
+    Distinct,
+    Edit,
+    ImageEntry,
+    as_key,
+    rows_of,
+)
+
+Id = int | float | str
+Document = dict[str, Raw]
+
+
+class _Image(msgspec.Struct, gc=False):
+    id: Id
+    file_name: str | None = None
+    coco_url: str | None = None  # all that LVIS gives for a name
+    width: float | None = None
+    height: float | None = None
+
+
+class _Category(msgspec.Struct, gc=False):
+    id: int
+    name: str | int | None = None
+    supercategory: str | int | None = None
+
+
+class _Row(msgspec.Struct, gc=False):
+    image_id: Id
+    category_id: Id
+    bbox: tuple[float, float, float, float]
+
+
+class _Object(_Row, gc=False):
+    area: float | None = None
+    iscrowd: bool | None = None
+
+
+class _Result(_Row, gc=False):
+    score: float | None = None
+    file_name: str | None = None
+
+
+def read_images(path: Path) -> list[ImageEntry]:
+    document = json_rows.outline(path)
+    if isinstance(document, list) or "images" not in document:
+        raise InputError(f"{path}: has no `images`, so it gives no image sizes")
+    return _images(path, document)
+
+
+def read_categories(path: Path) -> list[ClassEntry]:
+    document = json_rows.outline(path)
+    return [] if isinstance(document, list) else _categories(path, document)
+
+
+def read_annotations(path: Path) -> AnnotationTable:
+    document = json_rows.outline(path)
+    if isinstance(document, list):
+        raise InputError(
+            f"{path}: a list of detections, not annotations; are the two files swapped?"
+        )
+    if "images" not in document:
+        raise InputError(f"{path}: not COCO annotations: it has no `images`")
+    rows = _rows(path, document)
+    columns = _Columns(len(rows))
+    area, crowd = np.empty(len(rows)), np.empty(len(rows), bool)
+    for span, block in json_rows.blocks(path, rows, _Object):
+        columns.add(span, block, [row.image_id for row in block])
+        area[span] = [row.area for row in block]  # None becomes NaN
+        crowd[span] = [row.iscrowd for row in block]
+
+    listed = _images(path, document)
+    images, image = _look_up_images(listed, [ImageEntry(id) for id in columns.images.values()])
+    categories = _categories(path, document)
+    classes, label = _look_up_classes(categories, columns.classes.values())
+    image, label = image[columns.image], label[columns.label]
+    where = rows_of(path)
+    if len(images) > len(listed):
+        row = int(np.argmax(image >= len(listed)))
+        raise InputError(f"{where(row)}: image {images[image[row]]} is not in `images`")
+    if categories and len(classes) > len(categories):
+        row = int(np.argmax(label >= len(categories)))
+        raise InputError(f"{where(row)}: class {classes[label[row]]} is not in `categories`")
+    return AnnotationTable(
+        *(path, images, classes, image, label, columns.boxes, where),
+        area=area,
+        crowd=crowd,
+        lists_classes=bool(categories),
+    )
+
+
+def read_detections(path: Path) -> DetectionTable:
+    content = json_rows.outline(path)
+    document, rows = ({}, content) if isinstance(content, list) else (content, _rows(path, content))
+    columns, scores, where = _Columns(len(rows)), np.empty(len(rows)), rows_of(path)
+    for span, block in json_rows.blocks(path, rows, _Result):
+        columns.add(span, block, [(row.image_id, row.file_name) for row in block])
+        given = [row.score for row in block]
+        scores[span] = given
+        if np.isnan(scores[span]).any() and None in given:
+            row = span.start + given.index(None)
+            hint = "; are these annotations, and the two files swapped?" if row == 0 else ""
+            raise InputError(f"{where(row)}: has no score{hint}")
+
+    used = [ImageEntry(id, name or "") for id, name in columns.images.values()]
+    images, image = _look_up_images(_images(path, document), used)
+    classes, label = _look_up_classes(_categories(path, document), columns.classes.values())
+    return DetectionTable(
+        *(path, images, classes, image[columns.image], label[columns.label], columns.boxes, where),
+        scores=scores,
+        rewrite=partial(_rewrite, path, document, rows),
+    )
+
+
+class _Columns:
+    """What objects and results have in common."""
+
+    def __init__(self, rows: int) -> None:
+        self.images, self.classes = Distinct(), Distinct()
+        self.image, self.label = np.empty(rows, np.int64), np.empty(rows, np.int64)
+        self.boxes = np.empty((rows, 4))
+
+    def add(self, span: slice, block: list[Any], images: list[Any]) -> None:
+        self.image[span] = self.images.places(images)
+        self.label[span] = self.classes.places([row.category_id for row in block])
+        numbers = chain.from_iterable([row.bbox for row in block])
+        self.boxes[span] = np.fromiter(numbers, np.float64, 4 * len(block)).reshape(-1, 4)
+
+
+def _member(path: Path, document: Document, key: str, kind: Any) -> list[Any]:
+    text = document.get(key, Raw(b"null"))
+    return json_rows.decode(path, f"`{key}`", text, list[kind] | None) or []
+
+
+def _rows(path: Path, document: Document) -> list[Raw]:
+    if "annotations" not in document:
+        raise InputError(f"{path}: has no `annotations`")
+    return _member(path, document, "annotations", Raw)
+
+
+def _images(path: Path, document: Document) -> list[ImageEntry]:
+    typed = _member(path, document, "images", _Image)
+    untyped = _member(path, document, "images", dict[str, Any])
+    return [
+        ImageEntry(
+            image.id,
+            image.file_name or (image.coco_url or "").rpartition("/")[2],
+            image.width or 0.0,
+            image.height or 0.0,
+            fields,
+        )
+        for image, fields in zip(typed, untyped, strict=True)
+    ]
+
+
+def _categories(path: Path, document: Document) -> list[ClassEntry]:
+    def text(value: str | int | None) -> str | None:
+        return None if value in (None, "") else str(value)
+
+    return [
+        ClassEntry(category.id, text(category.name), text(category.supercategory))
+        for category in _member(path, document, "categories", _Category)
+    ]
+
+
+def _look_up_images(
+    listed: list[ImageEntry], used: list[ImageEntry]
+) -> tuple[list[ImageEntry], Array]:
+    """The listed images followed by any others in use, and where each one in use is."""
+    images = list(listed)
+    places: dict[Any, int] = {as_key(image.id): place for place, image in enumerate(listed)}
+    places |= {image.id: place for place, image in enumerate(listed)}
+    found = []
+    for image in used:
+        place = places.get(image.id, places.get(as_key(image.id)))
+        if place is None:
+            place = len(images)
+            images.append(image)
+        elif image.file_name and not images[place].file_name:
+            images[place] = replace(images[place], file_name=image.file_name)
+        found.append(place)
+    return images, np.array(found, np.int64)
+
+
+def _look_up_classes(listed: list[ClassEntry], used: list[Id]) -> tuple[list[ClassEntry], Array]:
+    """The listed classes followed by any others in use, and where each one in use is."""
+    classes = list(listed)
+    places: dict[Any, int] = {entry.number: place for place, entry in enumerate(listed)}
+    keys = [as_key(value) for value in used]
+    for key in keys:
+        if key not in places:
+            places[key] = len(classes)
+            classes.append(ClassEntry(key) if isinstance(key, int) else ClassEntry(name=key))
+    return classes, np.array([places[key] for key in keys], np.int64)
+
+
+def _rewrite(path: Path, document: Document, rows: list[Raw], out: Path, edit: Edit) -> None:
+    def edited() -> Iterator[list[dict[str, Any]]]:
+        block: list[dict[str, Any]]
+        for span, block in json_rows.blocks(path, rows, dict[str, Raw]):
+            for row, score in zip(block, edit.scores[span].tolist(), strict=True):
+                row["score"] = score
+            for place in np.flatnonzero(edit.moved[span]):
+                block[place]["bbox"] = edit.boxes[span.start + place].tolist()
+            for place in np.flatnonzero(edit.relabelled[span]):
+                entry = edit.classes[edit.label[span.start + place]]
+                block[place]["category_id"] = entry.name if entry.number is None else entry.number
+            yield block
+
+    pieces = json_rows.encode_list(edited())
+    if document:
+        members: dict[str, Any] = {
+            key: pieces if key == "annotations" else [bytes(text)] for key, text in document.items()
+        }
+        pieces = json_rows.encode_object(members)
+    json_rows.write(out, pieces)
+
+
+def write_coco(path: Path, annotations: Annotations) -> None:
+    """Write annotations as a COCO file. Groups of several images go into `video_id`."""
+    images, classes = annotations.images, annotations.classes
+    sizes = images.sizes if (images.sizes % 1).any() else images.sizes.astype(np.int64)
+    listed = {"id": images.ids, "file_name": images.file_names}
+    listed |= {"width": sizes[:, 0], "height": sizes[:, 1]}
+    if len(np.unique(images.groups)) < len(images):
+        listed["video_id"] = images.groups
+    categories = [
+        {"id": id, "name": name} | ({"supercategory": parent} if parent else {})
+        for id, name, parent in zip(
+            classes.ids, classes.names, classes.supercategories, strict=True
+        )
+    ]
+    objects = {"id": np.arange(len(annotations)) + 1} | _file_columns(annotations, classes.ids)
+    objects |= {"area": annotations.area, "iscrowd": annotations.crowd.astype(np.int64)}
+    members: dict[str, Any] = {
+        "info": [b"{}"],
+        "images": _encode_columns(listed),
+        "annotations": _encode_columns(objects),
+        "categories": [msgspec.json.encode(categories)],
+    }
+    json_rows.write(path, json_rows.encode_object(members))
+
+
+def write_results(path: Path, detections: Detections) -> None:
+    """Write a list of COCO results, with the annotations' category ids."""
+    columns = _file_columns(detections, detections.classes.ids) | {"score": detections.scores}
+    json_rows.write(path, _encode_columns(columns))
+
+
+def _file_columns(rows: Boxes, class_ids: tuple[int, ...]) -> dict[str, Array]:
+    return {
+        "image_id": rows.images.ids[rows.image],
+        "category_id": np.array(class_ids, np.int64)[rows.label],
+        "bbox": rows.boxes,
+    }
+
+
+def _encode_columns(columns: dict[str, Array]) -> Iterator[bytes]:
+    def block(start: int) -> list[dict[str, Any]]:
+        span = slice(start, start + json_rows.ROWS_AT_ONCE)
+        values = zip(*(column[span].tolist() for column in columns.values()), strict=True)
+        return [dict(zip(columns, row, strict=True)) for row in values]
+
+    rows = len(next(iter(columns.values())))
+    return json_rows.encode_list(map(block, range(0, rows, json_rows.ROWS_AT_ONCE)))

@@ -1,0 +1,81 @@
+"""Bytes, text and folder listings, within the limits on size."""
+
+import gzip
+import zlib
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from lightning_ctx.errors import InputError
+
+MAX_FILE_BYTES = 4 << 30
+MAX_TEXT_BYTES = 1 << 30  # one YOLO, VOC or YAML file
+MAX_EXPANSION = 100  # real detections pack 4 to 20 times; a bomb packs 1,000 times
+FREE_EXPANSION_BYTES = 32 << 20
+
+
+def refuse_size(path: Path, size: int, limit: int) -> None:
+    if size > limit:
+        raise InputError(f"{path}: holds more than the limit of {limit >> 20:,} MiB")
+
+
+def refuse_bomb(path: Path, packed: int, unpacked: int) -> None:
+    if unpacked > max(FREE_EXPANSION_BYTES, MAX_EXPANSION * packed):
+        raise InputError(
+            f"{path}: unpacks to more than the limit of {MAX_EXPANSION} times its size"
+        )
+
+
+@contextmanager
+def within_memory(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except MemoryError:
+        raise InputError(f"{path}: too large for the memory that is free") from None
+
+
+def is_gzip(path: Path) -> bool:
+    return path.suffix.lower() == ".gz"
+
+
+def read_bytes(path: Path) -> bytes | bytearray:
+    refuse_size(path, path.stat().st_size, MAX_FILE_BYTES)
+    if not is_gzip(path):
+        return path.read_bytes()
+    content = bytearray()
+    try:
+        with path.open("rb") as packed, gzip.open(packed) as file:
+            while block := file.read(1 << 22):
+                content += block
+                refuse_bomb(path, packed.tell(), len(content))
+                refuse_size(path, len(content), MAX_FILE_BYTES)
+    except EOFError:
+        raise InputError(f"{path}: the file is cut off") from None
+    except (gzip.BadGzipFile, zlib.error) as error:
+        raise InputError(f"{path}: not a sound gzip file ({error})") from None
+    return content
+
+
+def read_text(path: Path) -> str:
+    refuse_size(path, path.stat().st_size, MAX_TEXT_BYTES)
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise not_utf8(path) from None
+
+
+def not_utf8(path: Path) -> InputError:
+    return InputError(f"{path}: not UTF-8 text; save it as UTF-8")
+
+
+def listing(folder: Path, suffixes: Collection[str], nested: bool = False) -> list[Path]:
+    """A folder's files of some kinds, in order. Hidden ones, such as macOS's `._*`, are not data."""
+    found = []
+    for path in sorted(folder.iterdir(), key=lambda path: path.name):
+        if path.name.startswith("."):
+            continue
+        if path.suffix.lower() in suffixes and not path.is_dir():
+            found.append(path)
+        elif nested and path.is_dir() and not folder.resolve().is_relative_to(path.resolve()):
+            found += listing(path, suffixes, nested)
+    return found

@@ -1,0 +1,198 @@
+"""The one place where a file's images and classes meet the annotations' or a model's."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from lightning_ctx.detections import Annotations, Array, Boxes, Classes, Detections, Images
+from lightning_ctx.errors import InputError, say
+from lightning_ctx.formats import checks, evidence, pictures
+from lightning_ctx.formats.join.classes import (
+    Votes,
+    by_name,
+    describe,
+    entries_of,
+    has_names,
+    match_classes,
+    to_classes,
+)
+from lightning_ctx.formats.join.images import ImageIndex, match_images, to_images, with_sizes
+from lightning_ctx.formats.table import (
+    AnnotationTable,
+    ClassEntry,
+    DetectionTable,
+    ImageEntry,
+    Table,
+)
+
+_NO_CLASSES = Classes((), (), ())
+
+
+def to_annotations(
+    table: AnnotationTable, source: list[ImageEntry], group: str | None, model: Classes | None
+) -> Annotations:
+    """Put a table in order. With `model`, its objects are put on that model's classes."""
+    checks.check_annotations(table)
+    if not table.images:
+        raise InputError(f"{table.path}: lists no images")
+    images, position = to_images(table.path, with_sizes(table.path, table.images, source), group)
+    classes, place = to_classes(table.path, table.classes)
+    if model:
+        entries = entries_of(classes)
+        if not (has_names(entries) and has_names(entries_of(model))):
+            names = dict(zip(model.ids, model.names, strict=True))
+            entries = [ClassEntry(id, names.get(id)) for id in classes.ids]
+        classes, place = replace(model, detector_ids=None), by_name(entries, model)[place]
+        if (unknown := place[table.label] < 0).any():
+            row = int(np.argmax(unknown))
+            entry = table.classes[table.label[row]]
+            raise InputError(f"{table.where(row)}: class {entry} is not among the model's classes")
+    rows = _placed(table, slice(None), images, position)
+    area = rows.boxes[:, 2] * rows.boxes[:, 3]
+    if table.area is not None:
+        area = np.where(np.isnan(table.area), area, table.area)
+    crowd = np.zeros(len(rows), bool) if table.crowd is None else table.crowd
+    checks.check_layout(rows, table.where)
+    return Annotations(images, classes, rows.image, place[table.label], rows.boxes, area, crowd)
+
+
+def with_classes_of(table: AnnotationTable, detections: DetectionTable) -> AnnotationTable:
+    """Annotations that list no classes take in those that only the detections show."""
+    if table.lists_classes:
+        return table
+    if has_names(table.classes):
+        own, _ = to_classes(table.path, table.classes)
+        new = by_name(detections.classes, own) < 0
+        more = [ClassEntry(name=e.name) for e, add in zip(detections.classes, new, strict=True)
+                if add and e.name]  # fmt: skip
+        # Detections that share no name with the objects are not for this list of classes.
+        return table if new.all() else replace(table, classes=table.classes + more)
+    numbers = {entry.number for entry in detections.classes} - {e.number for e in table.classes}
+    more = [ClassEntry(number) for number in numbers if number is not None]
+    return replace(table, classes=table.classes + more)
+
+
+def onto_annotations(
+    table: DetectionTable,
+    annotations: Annotations,
+    listed: list[ClassEntry] | None,
+    model: Classes | None,
+) -> Detections:
+    checks.check_detections(table)
+    images, surest = annotations.images, evidence.surest(table.scores)
+
+    def overlap_under(position: Array) -> Array:
+        overlap, found = np.zeros(len(surest)), position[table.image[surest]] >= 0
+        rows = _placed(table, surest[found], images, position)
+        overlap[found] = evidence.nearest_objects(rows, annotations)[1]
+        return overlap
+
+    index = ImageIndex(images.ids.tolist(), images.file_names.tolist())
+    position, image_rule = match_images(table, index, overlap_under)
+    kept = position[table.image] >= 0
+    _report_left_out(table, kept, images)
+    rows = _checked(table, kept, images, position)
+
+    surest = np.flatnonzero(kept)[evidence.surest(table.scores[kept])]
+    sure = _placed(table, surest, images, position)
+    target, overlap = evidence.nearest_objects(sure, annotations)
+    if not table.relative:
+        checks.check_against_objects(sure, overlap, annotations, lambda i: table.where(surest[i]))
+    checks.warn_if_astray(table.path, overlap, annotations)
+    objects, voter = np.unique(target, return_index=True)  # each object's surest box
+    votes = Votes(sure.label[voter[objects >= 0]], annotations.label[objects[objects >= 0]])
+    return _labelled(table, rows, kept, image_rule, annotations.classes, listed, model, votes)
+
+
+def onto_model(
+    table: DetectionTable,
+    model: Classes,
+    source: list[ImageEntry],
+    listed: list[ClassEntry] | None,
+) -> Detections:
+    """Every row, on the images that it is on. Sizes are the table's own, else from `source`."""
+    checks.check_detections(table)
+    used, inverse = np.unique(table.image, return_inverse=True)
+    table = replace(table, images=[table.images[place] for place in used], image=inverse)
+    entries, rule = table.images, "their own sizes"
+    if source and not any(image.has_size for image in entries):
+        surest = evidence.surest(table.scores)
+
+        def inside_under(position: Array) -> Array:
+            sizes = np.array([(image.width, image.height) for image in source] + [(0, 0)])
+            corner = table.boxes[surest, :2] + table.boxes[surest, 2:]
+            frame = sizes[np.maximum(position[table.image[surest]], -1)] + checks.EDGE
+            return (corner <= frame).all(axis=1).astype(int)
+
+        position, rule = match_images(table, ImageIndex.of(source), inside_under)
+        if (position < 0).any():
+            row = int(np.argmax(position[table.image] < 0))
+            image = entries[table.image[row]]
+            raise InputError(f"{table.where(row)}: image {image} is not in --images")
+        entries = [pictures.with_size(source[place]) for place in position]
+    images, position = to_images(table.path, with_sizes(table.path, entries, source), grouped=False)
+    every = np.ones(len(table.image), bool)
+    rows = _checked(table, every, images, position)
+    return _labelled(table, rows, every, rule, model, listed, model, votes=None)
+
+
+def _placed(table: Table, rows: Array | slice, images: Images, position: Array) -> Boxes:
+    """Some rows on their images and in pixels, still with the table's own labels."""
+    image, boxes = position[table.image[rows]], table.boxes[rows]
+    if table.relative:
+        boxes = boxes * np.tile(images.sizes[image], 2)
+    return Boxes(images, _NO_CLASSES, image, table.label[rows], boxes)
+
+
+def _checked(table: Table, kept: Array, images: Images, position: Array) -> Boxes:
+    def where(row: int) -> str:
+        return table.where(int(np.flatnonzero(kept)[row]))
+
+    rows = _placed(table, slice(None) if kept.all() else kept, images, position)
+    checks.check_crowding(table.path, rows)
+    checks.check_negative_sizes(rows, where)
+    if not table.relative:
+        checks.check_layout(rows, where)
+    return rows
+
+
+def _report_left_out(table: Table, kept: Array, images: Images) -> None:
+    if kept.all():
+        return
+    lost = np.unique(table.image[~kept])
+    example = table.images[lost[0]]
+    if not kept.any():
+        theirs = f"id {images.ids[0]} {images.file_names[0]}".strip() if len(images) else "none"
+        raise InputError(
+            f"{table.path}: no detection is on an image of the annotations: "
+            f"it has {example} where they have {theirs}"
+        )
+    say(
+        f"{table.path}: left out {np.count_nonzero(~kept):,} detections on {len(lost):,} images "
+        f"that the annotations lack, such as {example}"
+    )
+
+
+def _labelled(
+    table: DetectionTable,
+    rows: Boxes,
+    kept: Array,
+    image_rule: str,
+    classes: Classes,
+    listed: list[ClassEntry] | None,
+    model: Classes | None,
+    votes: Votes | None,
+) -> Detections:
+    used = np.bincount(rows.label, minlength=len(table.classes)) > 0
+    place, numbering = match_classes(table, used, classes, listed, model, votes)
+    vectors = table.class_scores.read(kept, place, len(classes)) if table.class_scores else None
+    say(
+        f"{table.path}: {len(rows):,} detections on {np.count_nonzero(rows.counts()):,} of "
+        f"{len(rows.images):,} images; images by {image_rule}, "
+        f"classes {describe(numbering, classes)}"
+    )
+    scores = table.scores[kept]
+    classes = numbering.applied_to(classes)
+    return Detections(
+        rows.images, classes, rows.image, place[rows.label], rows.boxes, scores, vectors
+    )

@@ -1,0 +1,243 @@
+"""Which class is which: by name where both sides have names, else by the detector's numbering."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from lightning_ctx.detections import Array, Classes
+from lightning_ctx.errors import InputError
+from lightning_ctx.formats import checks, evidence
+from lightning_ctx.formats.table import ClassEntry, Table, as_name
+
+# COCO numbers its 80 classes from 1 to 90, with gaps.
+COCO_IDS = tuple(sorted(set(range(1, 91)) - {12, 26, 29, 30, 45, 66, 68, 69, 71, 83}))
+ENOUGH_VOTES = 10
+ASK_FOR_CLASSES = "list the detector's classes in its own order with --classes"
+
+
+@dataclass(frozen=True)
+class Numbering:
+    """The number that a detector gives each class. Negative where it has none."""
+
+    rule: str
+    numbers: tuple[int, ...]
+
+    def places(self, entries: list[ClassEntry]) -> Array:
+        places: dict[int | None, int] = {n: place for place, n in enumerate(self.numbers)}
+        return np.array([places.get(entry.number, -1) for entry in entries], np.int64)
+
+    def applied_to(self, classes: Classes) -> Classes:
+        own = None if self.numbers == classes.ids else self.numbers
+        return classes if own == classes.detector_ids else replace(classes, detector_ids=own)
+
+
+@dataclass(frozen=True)
+class Votes:
+    """For each object that a sure box lies on: the box's class in its file, and the true one."""
+
+    said: Array
+    true: Array
+
+
+def to_classes(path: Path, entries: list[ClassEntry]) -> tuple[Classes, Array]:
+    """The entries in order of id, and each one's position. Bare names are numbered from 1."""
+    checks.check_class_count(path, len(entries))
+    last = max((entry.number for entry in entries if entry.number is not None), default=0)
+    bare = sorted({entry.name or "" for entry in entries if entry.number is None})
+    given = {name: last + place for place, name in enumerate(bare, 1)}
+    numbers = [given[e.name or ""] if e.number is None else e.number for e in entries]
+    by_id: dict[int, ClassEntry] = {}
+    for number, entry in zip(numbers, entries, strict=True):
+        if by_id.setdefault(number, entry).name != entry.name:
+            raise InputError(f"{path}: the classes {by_id[number]} and {entry} share id {number}")
+    ids = sorted(by_id)
+    classes = Classes(
+        ids=tuple(ids),
+        names=tuple(by_id[id].name or str(id) for id in ids),
+        supercategories=tuple(by_id[id].supercategory for id in ids),
+    )
+    return classes, np.searchsorted(ids, numbers).astype(np.int64)
+
+
+def entries_of(classes: Classes) -> list[ClassEntry]:
+    return [
+        ClassEntry(id, None if name == str(id) else name)
+        for id, name in zip(classes.ids, classes.names, strict=True)
+    ]
+
+
+def has_names(entries: list[ClassEntry]) -> bool:
+    return any(entry.name not in (None, str(entry.number)) for entry in entries)
+
+
+def plain_name(name: str) -> str:
+    return " ".join(as_name(name).casefold().replace("_", " ").split())
+
+
+def by_name(entries: list[ClassEntry], classes: Classes) -> Array:
+    """Each entry's position in `classes`, or -1.
+
+    Roboflow's parent category may share its name with a real one, which comes after it.
+    """
+    loose = {plain_name(name): place for place, name in enumerate(classes.names)}
+    exact = {name: place for place, name in enumerate(classes.names)}
+    repeated = len(exact) < len(classes)
+    both = {pair: place for place, pair in enumerate(zip(classes.ids, classes.names, strict=True))}
+    names = [entry.name or str(entry.number) for entry in entries]
+    places = [exact.get(name, loose.get(plain_name(name), -1)) for name in names]
+    if repeated and len(set(names)) < len(names):
+        pairs = zip(entries, names, places, strict=True)
+        places = [both.get((entry.number or 0, name), place) for entry, name, place in pairs]
+    return np.array(places, np.int64)
+
+
+def _numbering(rule: str, places: Array, numbers: Sequence[int | None], count: int) -> Numbering:
+    given = [-1 - place for place in range(count)]
+    for place, number in zip(places.tolist(), numbers, strict=True):
+        if place >= 0 and number is not None:
+            given[place] = number
+    return Numbering(rule, tuple(given))
+
+
+def _known_numbering(classes: Classes, model: Classes) -> Numbering:
+    entries = entries_of(model)
+    named = has_names(entries) and has_names(entries_of(classes))
+    places = by_name(entries, classes) if named else Numbering("", classes.ids).places(entries)
+    return _numbering("as at fitting", places, model.detector_ids or model.ids, len(classes))
+
+
+def _usual_numberings(classes: Classes) -> list[Numbering]:
+    ids, count = classes.ids, len(classes)
+    found = [
+        Numbering("by id", ids),
+        Numbering("counted from 0", tuple(range(count))),
+        Numbering("counted from 1", tuple(range(1, count + 1))),
+        Numbering("counted from 0 after a parent class", tuple(range(-1, count - 1))),
+        Numbering("as the id less 1", tuple(id - 1 for id in ids)),
+        Numbering("as the id plus 1", tuple(id + 1 for id in ids)),
+    ]
+    if count == len(COCO_IDS):
+        found.append(Numbering("by COCO's 91 ids", COCO_IDS))
+    if ids and ids[0] >= 0 and ids[-1] <= 91:
+        places = found[0].places([ClassEntry(id) for id in COCO_IDS])
+        found.append(_numbering("as COCO's 80 classes", places, range(len(COCO_IDS)), count))
+    return found
+
+
+def _listed_numberings(classes: Classes, listed: list[ClassEntry]) -> list[Numbering]:
+    places, numbers = by_name(listed, classes), [entry.number or 0 for entry in listed]
+    options = {"by --classes": numbers, "by --classes, from 1": [n + 1 for n in numbers]}
+    if len(listed) == len(COCO_IDS):
+        options["by --classes, with COCO's 91 ids"] = list(COCO_IDS)
+    return [_numbering(rule, places, given, len(classes)) for rule, given in options.items()]
+
+
+def match_classes(
+    table: Table,
+    used: Array,
+    classes: Classes,
+    listed: list[ClassEntry] | None,
+    model: Classes | None,
+    votes: Votes | None,
+) -> tuple[Array, Numbering]:
+    """Each of the table's classes' position in `classes`, and the numbering that gives it.
+
+    `used` marks the table's classes that must be found. Without `votes` there are no annotations,
+    and `classes` is a model's.
+    """
+    entries, owner = table.classes, "the model's" if votes is None else "the annotations'"
+    numbers = [entry.number for entry in entries]
+    named = has_names(entries_of(classes))
+    known = [_known_numbering(classes, model)] if model else []
+    if None in numbers or (named and has_names(entries) and not listed):
+        places = by_name(entries, classes)
+        numbering = _numbering("by name", places, numbers, len(classes))
+        if None in numbers:
+            numbering = Numbering("by name", known[0].numbers if known else classes.ids)
+    else:
+        if listed and named:
+            options = _listed_numberings(classes, listed)
+            if not table.relative:  # YOLO text always counts from 0
+                agreed = [one for one in known if one.numbers in [o.numbers for o in options]]
+                options = agreed + options
+            if votes is not None:
+                options.append(Numbering("by id", classes.ids))
+        else:
+            options = known + ([] if votes is None else _usual_numberings(classes))
+        numbering = _choose(table, used, classes, options, votes, trusted=bool(listed and named))
+        places = numbering.places(entries)
+
+    if (unknown := used & (places < 0)).any():
+        row = int(np.argmax(unknown[table.label]))
+        shown = ", ".join(classes.names[:5]) + ", ..." * (len(classes) > 5)
+        raise InputError(
+            f"{table.where(row)}: class {entries[table.label[row]]}, read {numbering.rule}, is not "
+            f"among {owner} classes ({shown})" + ("" if listed else f"; {ASK_FOR_CLASSES}")
+        )
+    return places, numbering
+
+
+def _choose(
+    table: Table,
+    used: Array,
+    classes: Classes,
+    options: list[Numbering],
+    votes: Votes | None,
+    trusted: bool,
+) -> Numbering:
+    """The first option, unless the votes clearly favour another. Doubt is refused."""
+    distinct: dict[bytes, Numbering] = {}
+    for option in options:
+        distinct.setdefault(option.places(table.classes)[used].tobytes(), option)
+    options = list(distinct.values())
+    places = [option.places(table.classes) for option in options]
+    complete = [index for index, found in enumerate(places) if (found[used] >= 0).all()]
+    if votes is None or not len(votes.said):
+        return options[complete[0] if trusted and complete else 0]
+
+    right = [found[votes.said] == votes.true for found in places]
+    best = max(range(len(options)), key=lambda index: (right[index].sum(), index in complete))
+    if 0 in complete and right[best].sum() - right[0].sum() < evidence.FEWEST_WINS:
+        best = 0
+    if best not in complete:
+        return options[best]  # the caller names the row that it cannot place
+    rivals = [index for index in complete if index != best] if best else []
+    clear = all(evidence.clearly_better(right[best], right[index]) for index in rivals)
+    if trusted:
+        return options[best if clear else complete[0]]
+
+    agreeing, total = int(right[best].sum()), len(votes.said)
+    enough = 2 * agreeing >= total if best else 4 * agreeing >= total or total < ENOUGH_VOTES
+    stray = _stray_class(votes, places[best], len(classes))
+    if clear and enough and stray is None:
+        return options[best]
+    seen = f"at best {agreeing:,} of {total:,} boxes that lie on an object get its class"
+    if stray is not None:
+        seen = (
+            f"boxes of class {table.classes[stray[0]]} lie on {classes.names[stray[1]]!r} objects"
+        )
+    raise InputError(
+        f"{table.path}: cannot tell how the class numbers map to the annotations' classes "
+        f"({seen}); {ASK_FOR_CLASSES}"
+    )
+
+
+def _stray_class(votes: Votes, places: Array, count: int) -> tuple[int, int] | None:
+    """A number that keeps to another class's objects, and they to it: a shuffled class list."""
+    pairs, together = np.unique(votes.said * count + votes.true, return_counts=True)
+    said, true = np.divmod(pairs, count)
+    either = np.maximum(np.bincount(votes.said)[said], np.bincount(votes.true)[true])
+    stray = (places[said] != true) & (together >= ENOUGH_VOTES) & (together >= 0.8 * either)
+    return (int(said[stray][0]), int(true[stray][0])) if stray.any() else None
+
+
+def describe(numbering: Numbering, classes: Classes) -> str:
+    if numbering.numbers == classes.ids:
+        return numbering.rule
+    pairs = [
+        f"{n}={name}" for n, name in zip(numbering.numbers, classes.names, strict=True) if n >= 0
+    ]
+    shown = pairs if len(pairs) <= 6 else [*pairs[:3], "...", pairs[-1]]
+    return f"{numbering.rule} ({', '.join(shown)})"

@@ -1,0 +1,69 @@
+"""A detections file that is open to be written back with new scores."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from lightning_ctx.detections import Detections
+from lightning_ctx.errors import InputError
+from lightning_ctx.formats.table import ClassEntry, DetectionTable, Edit
+from lightning_ctx.outputs import refuse_overwriting
+
+
+@dataclass(frozen=True)
+class OpenDetections:
+    detections: Detections  # every row of the file, in its order, on the model's classes
+    _table: DetectionTable
+
+    def write(self, out: Path, rescored: Detections) -> None:
+        """Write the form that was read, changing only scores, and boxes or classes that differ."""
+        table, before = self._table, self.detections
+        check_output(table.path, out)
+        if not np.array_equal(rescored.image, before.image):
+            raise ValueError("the rescored rows are not those that were read, in their order")
+        if not (np.isfinite(rescored.scores).all() and np.isfinite(rescored.boxes).all()):
+            raise InputError(f"{out}: not written, because the model gave NaN or infinite numbers")
+        boxes = rescored.boxes
+        if table.relative:
+            boxes = boxes / np.tile(before.images.sizes[before.image], 2)
+        edit = Edit(
+            scores=rescored.scores.astype(np.float64),
+            boxes=boxes,
+            moved=(rescored.boxes != before.boxes).any(axis=1),
+            classes=self._classes_as_written(),
+            label=rescored.label,
+            relabelled=rescored.label != before.label,
+        )
+        for label in np.unique(edit.label[edit.relabelled]):
+            if (edit.classes[label].number or 0) < 0:
+                raise InputError(f"{table.path}: has no number for the class {edit.classes[label]}")
+        table.rewrite(out, edit)
+
+    def _classes_as_written(self) -> list[ClassEntry]:
+        """The model's classes as this file numbers or spells them."""
+        classes, own = self.detections.classes, self._table.classes
+        numbered = all(entry.number is not None for entry in own)
+        numbers = classes.detector_ids or classes.ids
+        entries = [
+            ClassEntry(number if numbered else None, name)
+            for number, name in zip(numbers, classes.names, strict=True)
+        ]
+        places, rows = np.unique(self._table.label, return_index=True)
+        for place, row in zip(places, rows, strict=True):
+            entries[self.detections.label[row]] = own[place]
+        return entries
+
+
+def check_output(source: Path, out: Path) -> None:
+    """Refuse an output that would replace its source, or whose name says another form."""
+    refuse_overwriting(out, [source])
+    suffix = out.suffix.lower()
+    if source.is_dir():
+        form, fits = "a folder", suffix not in (".json", ".gz", ".npz") and not out.is_file()
+    elif source.suffix.lower() == ".npz":
+        form, fits = "an .npz file", suffix == ".npz" and not out.is_dir()
+    else:
+        form, fits = "a .json or .json.gz file", suffix != ".npz" and not out.is_dir()
+    if not fits:
+        raise InputError(f"{out}: the output takes the form of {source}, so name {form}")

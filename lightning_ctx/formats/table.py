@@ -1,0 +1,122 @@
+"""What a file says in its own terms, before its images and classes are joined to anything."""
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from itertools import count
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+
+from lightning_ctx.detections import Array
+
+Key = int | str  # how a file refers to an image or a class
+
+_WHOLE_NUMBER = re.compile(r"(-?[0-9]{1,18})(\.0*)?")
+_EXTENSION = re.compile(r"\.[A-Za-z][A-Za-z0-9]{1,3}$")
+
+
+def as_key(value: int | float | str) -> Key:
+    """17, 17.0, "17" and "000017" are one id. Anything else is a name."""
+    number = _WHOLE_NUMBER.fullmatch(str(value))
+    return int(number[1]) if number else as_name(str(value))
+
+
+def as_name(text: str) -> str:
+    """One spelling for a name: macOS splits accents from their letters, Windows turns slashes."""
+    return unicodedata.normalize("NFC", text).replace("\\", "/")
+
+
+def stem(file_name: str) -> str:
+    return _EXTENSION.sub("", as_name(file_name).rpartition("/")[2])
+
+
+class Distinct:
+    """Numbers values by first appearance, so that later work is per value and not per row."""
+
+    def __init__(self) -> None:
+        self._places: defaultdict[Any, int] = defaultdict(count().__next__)
+
+    def places(self, values: Iterable[Any]) -> Array:
+        return np.fromiter(map(self._places.__getitem__, values), np.int64)
+
+    def values(self) -> list[Any]:
+        return list(self._places)
+
+
+@dataclass(frozen=True)
+class ImageEntry:
+    id: Key | float
+    file_name: str = ""
+    width: float = 0.0  # 0 where unknown
+    height: float = 0.0
+    fields: dict[str, Any] = field(default_factory=dict)  # what groups can be named by
+    picture: Path | None = None
+
+    def __str__(self) -> str:
+        return repr(self.file_name or self.id)
+
+    @property
+    def has_size(self) -> bool:
+        return self.width > 0 and self.height > 0
+
+
+@dataclass(frozen=True)
+class ClassEntry:
+    number: int | None = None
+    name: str | None = None
+    supercategory: str | None = None
+
+    def __str__(self) -> str:
+        return repr(self.number if self.name is None else self.name)
+
+
+@dataclass(frozen=True)
+class Edit:
+    """What rescoring changes in a file, in the file's own units and class numbers."""
+
+    scores: Array  # (N,)
+    boxes: Array  # (N, 4) xywh
+    moved: Array  # (N,) bool: rows whose box is new
+    classes: list[ClassEntry]
+    label: Array  # (N,) position in `classes`
+    relabelled: Array  # (N,) bool
+
+
+class ClassScores(Protocol):
+    """Class vectors, left on disk until the join says which rows and columns are wanted."""
+
+    def read(self, rows: Array, columns: Array, width: int) -> Array: ...
+
+
+@dataclass(frozen=True)
+class Table:
+    path: Path
+    images: list[ImageEntry]
+    classes: list[ClassEntry]
+    image: Array  # (N,) position in `images`
+    label: Array  # (N,) position in `classes`
+    boxes: Array  # (N, 4) xywh
+    where: Callable[[int], str]  # a row's file and place, for messages
+    relative: bool = False  # boxes are shares of the image's size, not pixels
+
+
+@dataclass(frozen=True, kw_only=True)
+class AnnotationTable(Table):
+    area: Array | None = None  # (N,), NaN where the file gives none
+    crowd: Array | None = None
+    lists_classes: bool = True  # False where the classes are only those that the objects show
+
+
+@dataclass(frozen=True, kw_only=True)
+class DetectionTable(Table):
+    scores: Array
+    rewrite: Callable[[Path, Edit], None]
+    class_scores: ClassScores | None = None
+
+
+def rows_of(path: Path) -> Callable[[int], str]:
+    return lambda row: f"{path}, row {row + 1}"
