@@ -161,7 +161,7 @@ class _ClassScores:
     shape: tuple[int, int]
 
     def read(self, rows: Array, columns: Array, width: int) -> Array:
-        """(rows.sum(), width) float16. The file's column c goes to `columns[c]`, or nowhere if -1."""
+        """(rows.sum(), width) float16. Column c of the file goes to `columns[c]`, unless -1."""
         with _opened(self.path) as archive:
             member = _member(self.path, archive, "class_scores", NUMBERS, self.shape)
             files.refuse_size(self.path, member.bytes, MAX_CLASS_SCORES_BYTES)

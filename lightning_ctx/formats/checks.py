@@ -25,10 +25,10 @@ RELATIVE = 2.0  # shares of an image's size stay below this, and pixels do not
 Where = Callable[[int], str]
 
 
-def _refuse(bad: Array, where: Where, values: Array, cause: str) -> None:
+def refuse(bad: Array, where: Where, values: Array, cause: str) -> None:
     if bad.any():
-        bad = bad.reshape(len(bad), -1).any(axis=1)
-        row, others = int(np.argmax(bad)), int(bad.sum()) - 1
+        rows = np.flatnonzero(bad.reshape(len(bad), -1).any(axis=1))
+        row, others = int(rows[0]), len(rows) - 1
         more = f" (and {others:,} more)" if others else ""
         raise InputError(f"{where(row)}: {cause.format(values[row].tolist())}{more}")
 
@@ -42,11 +42,11 @@ def _check_table(table: Table) -> None:
     check_class_count(table.path, len(table.classes))
     boxes, where = table.boxes, table.where
     if len(boxes) and not -MAX_PIXELS <= boxes.min() <= boxes.max() <= MAX_PIXELS:
-        _refuse(~np.isfinite(boxes), where, boxes, "the box {} holds a NaN or infinite number")
-        _refuse(np.abs(boxes) > MAX_PIXELS, where, boxes, "the box {} is larger than any image")
+        refuse(~np.isfinite(boxes), where, boxes, "the box {} holds a NaN or infinite number")
+        refuse(np.abs(boxes) > MAX_PIXELS, where, boxes, "the box {} is larger than any image")
     if table.relative:
         cause = "the box is in pixels, where shares of the image's size from 0 to 1 belong"
-        _refuse(np.abs(boxes) > 5 * RELATIVE, where, boxes, cause)
+        refuse(np.abs(boxes) > 5 * RELATIVE, where, boxes, cause)
     for image in table.images:
         if not (0 <= image.width <= MAX_PIXELS and 0 <= image.height <= MAX_PIXELS):
             size = f"{image.width:g} x {image.height:g}"
@@ -58,17 +58,17 @@ def _check_table(table: Table) -> None:
 
 def check_annotations(table: AnnotationTable) -> None:
     _check_table(table)
-    _refuse(table.boxes[:, 2:] < 0, table.where, table.boxes, "the box {} has a negative size")
+    refuse(table.boxes[:, 2:] < 0, table.where, table.boxes, "the box {} has a negative size")
     if table.area is not None:
         bad = (table.area < 0) | np.isinf(table.area)
-        _refuse(bad, table.where, table.area, "the area {} is negative or infinite")
+        refuse(bad, table.where, table.area, "the area {} is negative or infinite")
 
 
 def check_detections(table: DetectionTable) -> None:
     _check_table(table)
     scores = table.scores
-    _refuse(~np.isfinite(scores), table.where, scores, "the score is {}: NaN or infinite")
-    _refuse((scores < 0) | (scores > 1), table.where, scores, "the score {} is outside 0 to 1")
+    refuse(~np.isfinite(scores), table.where, scores, "the score is {}: NaN or infinite")
+    refuse((scores < 0) | (scores > 1), table.where, scores, "the score {} is outside 0 to 1")
 
 
 def check_class_scores(block: Array, first_row: int, where: Where) -> None:
@@ -99,7 +99,7 @@ def check_negative_sizes(rows: Boxes, where: Where) -> None:
     start, extent = boxes[:, :2], boxes[:, 2:]
     clipped = (np.abs(start) < 0.01) | (np.abs(start + extent - sizes) <= EDGE)
     cause = "the box {} has a negative size"
-    _refuse((extent < 0) & ~clipped, lambda row: where(suspects[row]), boxes, cause)
+    refuse((extent < 0) & ~clipped, lambda row: where(suspects[row]), boxes, cause)
 
 
 def _wrong_layout(rows: Boxes, where: Where, row: int, layout: str) -> InputError:

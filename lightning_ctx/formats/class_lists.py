@@ -8,7 +8,7 @@ from lightning_ctx.formats import checks, coco, files
 from lightning_ctx.formats.table import ClassEntry, as_key
 
 YAML_SUFFIXES = (".yaml", ".yml")
-MAX_YAML_BYTES = 4 << 20  # PyYAML takes seconds for each megabyte
+MAX_LIST_BYTES = 1 << 20  # PyYAML takes seconds for each megabyte
 
 
 def read_class_list(path: Path) -> list[ClassEntry]:
@@ -17,6 +17,7 @@ def read_class_list(path: Path) -> list[ClassEntry]:
     if path.suffix.lower() in (".json", ".gz"):
         entries = coco.read_categories(path)
     else:
+        files.refuse_size(path, path.stat().st_size, MAX_LIST_BYTES)
         names = [line.strip() for line in files.read_text(path).rstrip().split("\n")]
         checks.check_class_count(path, len(names))
         if any(names) and "" in names:
@@ -31,7 +32,7 @@ def read_yaml(path: Path) -> dict[str, Any]:
     """Every scalar stays text, so that classes called `no`, `on` or `007` keep their names."""
     import yaml
 
-    files.refuse_size(path, path.stat().st_size, MAX_YAML_BYTES)
+    files.refuse_size(path, path.stat().st_size, MAX_LIST_BYTES)
     try:
         document = yaml.load(files.read_text(path), yaml.BaseLoader)
     except (yaml.YAMLError, RecursionError) as error:

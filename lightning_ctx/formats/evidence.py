@@ -21,7 +21,7 @@ def surest(scores: Array) -> Array:
 
 
 def nearest_objects(rows: Boxes, annotations: Annotations) -> tuple[Array, Array]:
-    """The object of any class that each row lies on (else -1), and their IoU. Crowds are left out."""
+    """The object of any class, but no crowd, that each row lies on (else -1), and their IoU."""
     pairs = overlaps(rows, annotations, ON_OBJECT, same_class=False)
     return pairs.take(~annotations.crowd[pairs.object]).best(len(rows))
 

@@ -4,12 +4,14 @@ import gzip
 import zlib
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 from lightning_ctx.errors import InputError
 
 MAX_FILE_BYTES = 4 << 30
-MAX_TEXT_BYTES = 1 << 30  # one YOLO, VOC or YAML file
+MAX_TEXT_BYTES = 1 << 30
+MAX_LINE = 1 << 20
 MAX_EXPANSION = 100  # real detections pack 4 to 20 times; a bomb packs 1,000 times
 FREE_EXPANSION_BYTES = 32 << 20
 
@@ -56,12 +58,21 @@ def read_bytes(path: Path) -> bytes | bytearray:
     return content
 
 
-def read_text(path: Path) -> str:
+def read_lines(path: Path) -> Iterator[str]:
     refuse_size(path, path.stat().st_size, MAX_TEXT_BYTES)
     try:
-        return path.read_text(encoding="utf-8-sig")
+        with path.open(encoding="utf-8-sig") as file:
+            for number, line in enumerate(iter(partial(file.readline, MAX_LINE), ""), 1):
+                if len(line) == MAX_LINE:
+                    limit = f"{MAX_LINE:,} characters"
+                    raise InputError(f"{path}, line {number}: longer than the limit of {limit}")
+                yield line
     except UnicodeDecodeError:
         raise not_utf8(path) from None
+
+
+def read_text(path: Path) -> str:
+    return "".join(read_lines(path))
 
 
 def not_utf8(path: Path) -> InputError:
@@ -69,7 +80,7 @@ def not_utf8(path: Path) -> InputError:
 
 
 def listing(folder: Path, suffixes: Collection[str], nested: bool = False) -> list[Path]:
-    """A folder's files of some kinds, in order. Hidden ones, such as macOS's `._*`, are not data."""
+    """A folder's files of some kinds, in order. Hidden ones, like macOS's `._*`, are left out."""
     found = []
     for path in sorted(folder.iterdir(), key=lambda path: path.name):
         if path.name.startswith("."):

@@ -86,9 +86,11 @@ def encode_object(members: dict[str, Iterable[bytes]]) -> Iterator[bytes]:
 
 
 def write(path: Path, pieces: Iterable[bytes]) -> None:
-    with atomic(path) as draft, draft.open("wb") as plain:
-        with gzip.GzipFile("", "wb", 4, plain, mtime=0) if files.is_gzip(path) else plain as file:
-            for piece in pieces:
-                for bare, quoted in _NON_FINITE.items():
-                    piece = piece.replace(quoted, bare)
-                file.write(piece)
+    with (
+        atomic(path) as draft,
+        gzip.GzipFile(draft, "wb", 4, mtime=0) if files.is_gzip(path) else draft.open("wb") as file,
+    ):
+        for piece in pieces:
+            for bare, quoted in _NON_FINITE.items():
+                piece = piece.replace(quoted, bare)
+            file.write(piece)

@@ -16,7 +16,23 @@ from lightning_ctx.formats.table import ImageEntry, as_key, as_name, stem
 if TYPE_CHECKING:
     from PIL.Image import Image
 
-SUFFIXES = frozenset(".avif .bmp .gif .jp2 .jpeg .jpg .mpo .pgm .png .ppm .tif .tiff .webp".split())
+SUFFIXES = frozenset(
+    [
+        ".avif",
+        ".bmp",
+        ".gif",
+        ".jp2",
+        ".jpeg",
+        ".jpg",
+        ".mpo",
+        ".pgm",
+        ".png",
+        ".ppm",
+        ".tif",
+        ".tiff",
+        ".webp",
+    ]
+)
 _ORIENTATION, _ON_ITS_SIDE = 0x0112, (5, 6, 7, 8)  # EXIF
 
 
@@ -33,13 +49,6 @@ def entries(pictures: list[Path], folder: Path) -> list[ImageEntry]:
         ImageEntry(id, name, picture=picture)
         for id, name, picture in zip(ids, names, pictures, strict=True)
     ]
-
-
-def read_images(folder: Path) -> list[ImageEntry]:
-    pictures = picture_files(folder)
-    if not pictures:
-        raise InputError(f"{folder}: the folder holds no images")
-    return entries(pictures, folder)
 
 
 @contextmanager

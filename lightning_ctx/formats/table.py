@@ -40,6 +40,9 @@ class Distinct:
     def __init__(self) -> None:
         self._places: defaultdict[Any, int] = defaultdict(count().__next__)
 
+    def place(self, value: Any) -> int:
+        return self._places[value]
+
     def places(self, values: Iterable[Any]) -> Array:
         return np.fromiter(map(self._places.__getitem__, values), np.int64)
 

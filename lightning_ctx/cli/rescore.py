@@ -1,0 +1,43 @@
+"""`lightning-ctx rescore`: apply a saved model to a file of detections."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from lightning_ctx.cli.options import ClassesPath, ImagesPath
+from lightning_ctx.errors import say
+from lightning_ctx.outputs import refuse_overwriting
+
+
+def rescore(
+    model: Annotated[Path, Argument(help="The folder that `fit` saved.")],
+    detections: Annotated[
+        Path, Argument(help="COCO or Ultralytics JSON, .npz, or a folder of YOLO or VOC text.")
+    ],
+    out: Annotated[Path, Option(help="Where to write the result, in the same form.")],
+    images: ImagesPath = None,
+    classes: ClassesPath = None,
+    refine_boxes: Annotated[
+        bool, Option("--refine-boxes", help="Also move each box to where the model puts it.")
+    ] = False,
+    relabel: Annotated[
+        bool, Option("--relabel", help="Let a model that predicts classes change the labels.")
+    ] = False,
+) -> None:
+    """Give every detection a new score, and write them back in their order and form."""
+    from lightning_ctx import formats
+
+    formats.check_output(detections, out)
+    saved = sorted(model.iterdir()) if model.is_dir() else []
+    refuse_overwriting(out, [model, *saved, images, classes])
+
+    from lightning_ctx.rescorer import Rescorer
+
+    rescorer = Rescorer.load(model)
+    source = formats.open_for_rescoring(
+        detections, rescorer.classes, images=images, classes=classes
+    )
+    rescored = rescorer.rescore(source.detections, refine_boxes=refine_boxes, relabel=relabel)
+    source.write(out, rescored)
+    say(f"{out}: wrote {len(rescored):,} detections")
