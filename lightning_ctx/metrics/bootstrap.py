@@ -9,7 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from lightning_ctx.detections import Annotations, Array, Detections, Images
-from lightning_ctx.metrics.ranking import RECALLS, Ranking, rank_by_class
+from lightning_ctx.metrics.matching import IOU_THRESHOLDS
+from lightning_ctx.metrics.ranking import RECALLS, Ranking, rank_by_class, ratio
 
 CELLS_AT_ONCE = 1 << 18  # resamples x rows: small enough to stay in the processor's cache
 
@@ -22,6 +23,10 @@ class Interval:
     low: float
     high: float
 
+    @property
+    def has_ends(self) -> bool:
+        return not np.isnan(self.low)
+
     @classmethod
     def around(cls, change: float, resampled: Array, level: float = 0.95) -> "Interval":
         """From the change on the whole set and (R,) the change on each resample."""
@@ -29,6 +34,12 @@ class Interval:
         tails = [(1 - level) / 2, (1 + level) / 2]
         low, high = np.quantile(defined, tails) if len(defined) else (np.nan, np.nan)
         return cls(float(change), float(low), float(high))
+
+
+@dataclass(frozen=True)
+class Intervals:
+    figures: dict[str, Interval]  # AP, AP50 and AP75
+    per_class: list[Interval]  # of each class's AP
 
 
 def paired_bootstrap(
@@ -41,12 +52,34 @@ def paired_bootstrap(
     level: float = 0.95,
 ) -> Interval:
     """The change in AP, with both sides evaluated on the same draws of whole groups of images."""
+    return paired_intervals(annotations, before, after, resamples, seed, level).figures["AP"]
+
+
+def paired_intervals(
+    annotations: Annotations,
+    before: Detections,
+    after: Detections,
+    resamples: int = 1000,
+    seed: int = 0,
+    level: float = 0.95,
+) -> Intervals:
+    """As `paired_bootstrap`, also for AP50, AP75 and each class."""
     images = annotations.images
     if count_groups(images) < 2:
         resamples = 0  # every draw would be the set itself, and the interval falsely a point
     counts = np.vstack([_each_once(images), resample_counts(images, resamples, seed)])
-    changes = resampled_ap(annotations, after, counts) - resampled_ap(annotations, before, counts)
-    return Interval.around(changes[0], changes[1:], level)
+    old_means, old_classes = _resampled(annotations, before, counts)
+    new_means, new_classes = _resampled(annotations, after, counts)
+    means = new_means - old_means
+
+    def interval(changes: Array) -> Interval:
+        return Interval.around(changes[0], changes[1:], level)
+
+    figures = {"AP": means.mean(axis=1), "AP50": means[:, 0], "AP75": means[:, 5]}
+    return Intervals(
+        {name: interval(changes) for name, changes in figures.items()},
+        [interval(changes) for changes in (new_classes - old_classes).T],
+    )
 
 
 def count_groups(images: Images) -> int:
@@ -71,7 +104,15 @@ def average_precision(annotations: Annotations, detections: Detections) -> float
 
 def resampled_ap(annotations: Annotations, detections: Detections, counts: Array) -> Array:
     """(R,) COCO AP on each row of (R, I) image counts; NaN where a resample has no object."""
-    total, classes = np.zeros((2, len(counts)))
+    return _resampled(annotations, detections, counts)[0].mean(axis=1)
+
+
+def _resampled(
+    annotations: Annotations, detections: Detections, counts: Array
+) -> tuple[Array, Array]:
+    """Each resample's AP at each threshold (R, T), and for each class (R, C)."""
+    totals = np.zeros((len(counts), len(IOU_THRESHOLDS)))
+    per_class = np.full((len(counts), len(annotations.classes)), np.nan)
     for ranking in rank_by_class(annotations, detections):
         object_images = annotations.image[(annotations.label == ranking.label) & ~annotations.crowd]
         # Nothing below the last hit bears on the curve.
@@ -82,20 +123,20 @@ def resampled_ap(annotations: Annotations, detections: Detections, counts: Array
         for start in range(0, len(counts), step):
             part = slice(start, start + step)
             objects = counts[part].take(object_images, axis=1).sum(axis=1)
-            areas = _summed_areas(counts[part].take(row_images, axis=1), objects, marks)
-            total[part] += areas / (ranking.hit.shape[1] * len(RECALLS))
-            classes[part] += objects > 0
-    return np.divide(total, classes, out=np.full(len(counts), np.nan), where=classes > 0)
+            areas = _areas(counts[part].take(row_images, axis=1), objects, marks)
+            totals[part] += areas
+            per_class[part, ranking.label] = np.where(objects > 0, areas.mean(axis=1), np.nan)
+    return ratio(totals, np.sum(~np.isnan(per_class), axis=1, keepdims=True)), per_class
 
 
 def _marks(ranking: Ranking, depth: int) -> list[tuple[Array, Array]]:
-    """For each threshold with a hit, the places of its hits and of its ignored rows."""
+    """For each threshold, the places of its hits and of its ignored rows."""
     columns = zip(ranking.hit[:depth].T, ranking.ignored[:depth].T, strict=True)
-    return [(np.flatnonzero(hit), np.flatnonzero(ignored)) for hit, ignored in columns if hit.any()]
+    return [(np.flatnonzero(hit), np.flatnonzero(ignored)) for hit, ignored in columns]
 
 
-def _summed_areas(weights: Array, objects: Array, marks: list[tuple[Array, Array]]) -> Array:
-    """(R,) one class's precision, summed over recalls and thresholds, from (R, n) row weights."""
+def _areas(weights: Array, objects: Array, marks: list[tuple[Array, Array]]) -> Array:
+    """(R, T) one class's AP, from its rows' weights (R, n) and the objects drawn (R,)."""
     ranked = _running_sum(weights)
     # reached[start + k]: how many of COCO's recalls k hits reach, for each number of objects drawn.
     sizes, size = np.unique(objects, return_inverse=True)
@@ -104,8 +145,8 @@ def _summed_areas(weights: Array, objects: Array, marks: list[tuple[Array, Array
     reached[:, 0] = 0
     reached, starts = reached.ravel().astype(np.float64), size[:, None] * len(hit_counts)
 
-    total = np.zeros(len(weights))
-    for hits, ignored in marks:
+    areas = np.zeros((len(weights), len(marks)))
+    for area, (hits, ignored) in zip(areas.T, marks, strict=True):
         found = _running_sum(weights.take(hits, axis=1))  # (R, 1 + hits), from 0
         counted = ranked.take(hits + 1, axis=1)
         if len(ignored):
@@ -115,8 +156,8 @@ def _summed_areas(weights: Array, objects: Array, marks: list[tuple[Array, Array
         # Floats that are not negative sort as their bits do, and integer maxima are faster.
         from_last = precision.view(np.int64)[:, ::-1]
         np.maximum.accumulate(from_last, axis=1, out=from_last)
-        total += np.einsum("rh,rh->r", precision, np.diff(reached.take(found + starts), axis=1))
-    return total
+        area[:] = np.einsum("rh,rh->r", precision, np.diff(reached.take(found + starts), axis=1))
+    return areas / len(RECALLS)
 
 
 def _running_sum(weights: Array) -> Array:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from lightning_ctx.detections import Annotations, Array, Detections
-from lightning_ctx.metrics.ranking import AT_50, Ranking, defined_mean, rank_by_class
+from lightning_ctx.metrics.ranking import AT_50, Ranking, defined_mean, rank_by_class, ratio
 
 BINS = 25
 BIN_EDGES = np.linspace(0.0, 1.0, BINS + 1)
@@ -25,7 +25,7 @@ class Reliability:
 
     def class_errors(self) -> Array:
         """(K,) NaN for a class without detections."""
-        return _ratio(np.abs(self.score - self.target).sum(axis=1), self.count.sum(axis=1))
+        return ratio(np.abs(self.score - self.target).sum(axis=1), self.count.sum(axis=1))
 
     def error(self) -> float:
         return defined_mean(self.class_errors())
@@ -33,7 +33,7 @@ class Reliability:
     def curve(self) -> tuple[Array, Array]:
         """The mean score and mean target of each bin, over all classes; NaN where it is empty."""
         count = self.count.sum(axis=0)
-        return _ratio(self.score.sum(axis=0), count), _ratio(self.target.sum(axis=0), count)
+        return ratio(self.score.sum(axis=0), count), ratio(self.target.sum(axis=0), count)
 
 
 def reliability(rankings: list[Ranking]) -> Reliability:
@@ -49,7 +49,3 @@ def reliability(rankings: list[Ranking]) -> Reliability:
 def laece(annotations: Annotations, detections: Detections) -> float:
     """The mean over classes of the error over all their rows; NaN without any."""
     return reliability(rank_by_class(annotations, detections, AT_50)).error()
-
-
-def _ratio(sums: Array, counts: Array) -> Array:
-    return np.divide(sums, counts, out=np.full(sums.shape, np.nan), where=counts > 0)

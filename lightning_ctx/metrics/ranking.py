@@ -22,6 +22,7 @@ class Ranking:
     hit: Array  # (n, T) bool
     ignored: Array  # (n, T) bool
     iou: Array  # (n,) a hit's IoU at the first threshold, else 0
+    object: Array  # (n,) the annotation row found at the first threshold, else -1
 
     def counted(self, column: Array) -> Array:
         """A column without the rows that are ignored at the first threshold."""
@@ -34,10 +35,10 @@ def rank_by_class(
     """A ranking for each class that has objects. Ties go by image, then row, as in pycocotools."""
     matches = match(annotations, detections, thresholds)
     order = np.lexsort((detections.image, -detections.scores, detections.label))
-    order = order[~matches.ignored.all(axis=1)[order]]
+    order = order[~matches.ignored[order].all(axis=1)]
     objects = annotations.objects_per_class()
     by_class = np.split(order, np.searchsorted(detections.label[order], np.arange(1, len(objects))))
-    columns = (detections.scores, matches.hit, matches.ignored, matches.iou)
+    columns = (detections.scores, matches.hit, matches.ignored, matches.iou, matches.object[:, 0])
     return [
         Ranking(label, int(objects[label]), rows, *(column[rows] for column in columns))
         for label, rows in enumerate(by_class)
@@ -68,3 +69,8 @@ def defined_mean(values: Array | list[float]) -> float:
     """The mean of what is not NaN; NaN where that is nothing."""
     defined = np.asarray(values, np.float64)[~np.isnan(values)]
     return float(defined.mean()) if defined.size else np.nan
+
+
+def ratio(sums: Array, counts: Array) -> Array:
+    """sums / counts, and NaN where the count is 0."""
+    return np.divide(sums, counts, out=np.full(sums.shape, np.nan), where=counts > 0)

@@ -1,6 +1,7 @@
 """All the figures of one set of detections."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -16,7 +17,7 @@ AP_FIGURES = ("AP", "AP50", "AP75", "APs", "APm", "APl")
 AR_FIGURES = ("AR1", "AR10", "AR100", "ARs", "ARm", "ARl")
 LRP_FIGURES = ("moLRP", "moLRP_loc", "moLRP_fp", "moLRP_fn")
 FIGURES = (*AP_FIGURES, *AR_FIGURES, *LRP_FIGURES, "LaECE", "VOC_mAP")
-LOWER_IS_BETTER = (*LRP_FIGURES, "LaECE")
+LOWER_IS_BETTER = (*LRP_FIGURES, "oLRP", "LaECE")
 
 _FROM_RANKING = ("oLRP", "oLRP_loc", "oLRP_fp", "oLRP_fn", "threshold", "LaECE", "VOC_AP")
 
@@ -51,6 +52,16 @@ def evaluate(
     averaged |= {"LaECE": per_class["LaECE"], "VOC_mAP": per_class["VOC_AP"]}
     figures = {name: or_none(defined_mean(averaged[name])) for name in FIGURES}
     return Evaluation(figures, per_class, calibration)
+
+
+def class_records(annotations: Annotations, evaluation: Evaluation) -> list[dict[str, Any]]:
+    """The figures of each class that has objects, as plain values."""
+    objects = annotations.objects_per_class()
+    return [
+        {"class": annotations.classes.names[label], "objects": int(objects[label])}
+        | {name: or_none(values[label]) for name, values in evaluation.per_class.items()}
+        for label in np.flatnonzero(objects)
+    ]
 
 
 def or_none(value: float) -> float | None:

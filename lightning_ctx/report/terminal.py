@@ -1,14 +1,15 @@
 """Tables for the terminal. Cells are `Text`, so that rich reads no markup in users' names."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping
 
+import rich.table
 from rich import box
 from rich.console import Console
-from rich.table import Table
 from rich.text import Text
 
 from lightning_ctx.metrics.summary import LOWER_IS_BETTER, Figures
-from lightning_ctx.report.wording import difference, direction, points, printable
+from lightning_ctx.report.tables import Cell, Points, Table
+from lightning_ctx.report.wording import difference, printable
 
 COLOURS = {"better": "green", "worse": "red", "": ""}
 
@@ -19,31 +20,27 @@ def print_figures(columns: Mapping[str, Figures], title: str) -> None:
     header = ["", first_name, *(cell for name, _ in others for cell in (name, "change"))]
     rows = []
     for figure, value in first.items():
-        row: list[str | Text] = [figure + " ↓" * (figure in LOWER_IS_BETTER), points(value)]
+        row: list[Cell] = [figure + " ↓" * (figure in LOWER_IS_BETTER), Points(value)]
         for _, figures in others:
             change = difference(value, figures.get(figure))
-            colour = COLOURS[direction(figure, change)]
-            row += [points(figures.get(figure)), Text(points(change, signed=True), colour)]
+            row += [Points(figures.get(figure)), Points(change, change_in=figure)]
         rows.append(row)
-    print_table(title, header, rows, "Points out of 100. ↓ lower is better.")
+    print_table(Table(title, header, rows, "Points out of 100. ↓ lower is better."))
 
 
-def print_table(
-    title: str, header: Sequence[str], rows: Iterable[Sequence[str | Text]], note: str = ""
-) -> None:
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    for index, name in enumerate(header):
-        table.add_column(_text(name), justify="right" if index else "left", overflow="fold")
-    for row in rows:
-        table.add_row(*map(_text, row))
+def print_table(table: Table) -> None:
+    grid = rich.table.Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for index, name in enumerate(table.header):
+        grid.add_column(_text(name), justify="right" if index else "left", overflow="fold")
+    for row in table.rows:
+        grid.add_row(*map(_text, row))
     console = Console()
     if not console.is_terminal:
         console.width = 1000  # a file or a pipe has no edge to wrap at
-    console.print(_text(title), style="bold")
-    console.print(table)
-    if note:
-        console.print(_text(note), style="dim")
+    console.print(_text(table.title), style="bold")
+    console.print(grid)
+    console.print(_text(table.note), style="dim")
 
 
-def _text(cell: str | Text) -> Text:
-    return cell if isinstance(cell, Text) else Text(printable(cell))
+def _text(cell: Cell) -> Text:
+    return Text(printable(str(cell)), COLOURS[cell.direction] if isinstance(cell, Points) else "")

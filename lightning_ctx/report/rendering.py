@@ -1,0 +1,29 @@
+"""Fill the templates. Everything put into them is escaped."""
+
+from base64 import b64encode
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from lightning_ctx.report import wording
+
+
+def render(template: str, **values: Any) -> str:
+    environment = Environment(
+        loader=PackageLoader(__package__),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {
+        "points": wording.points,
+        "data_uri": _data_uri,
+        "commas": "{:,}".format,
+    }
+    environment.globals |= {"wording": wording, "zip": zip}
+    return environment.get_template(template).render(values)
+
+
+def _data_uri(content: bytes, kind: str) -> str:
+    return f"data:image/{kind};base64,{b64encode(content).decode()}"
