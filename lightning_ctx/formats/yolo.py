@@ -75,7 +75,7 @@ def read_annotations(
         checks.refuse(label_column < 0, rows.where, columns[:, 0], cause)
     image = np.array([place for place, _ in labelled])[rows.file()]
     return AnnotationTable(
-        *(path, images, classes, image, label_column, _from_centres(columns[:, 1:]), rows.where),
+        *(path, images, classes, image, label_column, from_centres(columns[:, 1:]), rows.where),
         relative=True,
         lists_classes=bool(listed),
     )
@@ -110,7 +110,7 @@ def read_detections(folder: Path, paths: list[Path]) -> DetectionTable:
     classes, label = _classes(columns[:, 0], rows)
     images = [ImageEntry(path.stem, path.name) for path in paths]
     return DetectionTable(
-        *(folder, images, classes, rows.file(), label, _from_centres(columns[:, 1:5]), rows.where),
+        *(folder, images, classes, rows.file(), label, from_centres(columns[:, 1:5]), rows.where),
         relative=True,
         scores=columns[:, 5].copy(),
         rewrite=partial(_rewrite, folder, paths),
@@ -135,7 +135,7 @@ def _classes(column: Array, rows: text_rows.Rows) -> tuple[list[ClassEntry], Arr
     return [ClassEntry(int(number)) for number in numbers], label
 
 
-def _from_centres(boxes: Array) -> Array:
+def from_centres(boxes: Array) -> Array:
     with np.errstate(all="ignore"):  # infinite numbers are refused later, by row
         return np.hstack([boxes[:, :2] - boxes[:, 2:] / 2, boxes[:, 2:]])
 
