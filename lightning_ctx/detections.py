@@ -16,6 +16,7 @@ Array = NDArray[Any]
 
 MAX_DETECTIONS_PER_IMAGE = 5_000
 MAX_CLASSES = 10_000
+IMAGES_AT_ONCE = 2_000  # where a large set is worked through in parts
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,10 @@ class Classes:
 
     def __len__(self) -> int:
         return len(self.ids)
+
+    def take(self, index: list[int]) -> Classes:
+        columns: list[Any] = [getattr(self, field.name) for field in fields(self)]
+        return Classes(*(column and tuple(column[i] for i in index) for column in columns))
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,6 +82,13 @@ class Boxes:
         part = self.take(position[self.image] >= 0)
         return replace(part, images=self.images.take(index), image=position[part.image])
 
+    def on_classes(self, index: list[int]) -> Self:
+        """The part of the set in the classes at the given positions."""
+        position = np.full(len(self.classes), -1)
+        position[index] = np.arange(len(index))
+        part = self.take(position[self.label] >= 0)
+        return replace(part, classes=self.classes.take(index), label=position[part.label])
+
     def counts(self) -> Array:
         """(I,) the number of rows on each image."""
         return np.bincount(self.image, minlength=len(self.images))
@@ -97,6 +109,11 @@ class Detections(Boxes):
 
     scores: Array  # (N,) float64
     class_scores: Array | None = None  # (N, C) float16, columns as in `classes`
+
+    def on_classes(self, index: list[int]) -> Self:
+        part = super().on_classes(index)
+        vectors = part.class_scores
+        return part if vectors is None else replace(part, class_scores=vectors.take(index, axis=1))
 
     def ranking(self) -> Array:
         """(N,) rows by image, then best first. Ties go by content, so file order plays no part."""

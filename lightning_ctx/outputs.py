@@ -9,6 +9,8 @@ from pathlib import Path
 
 from lightning_ctx.errors import InputError
 
+DRAFT_PREFIX = ".partial-"
+
 
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
@@ -18,7 +20,7 @@ def atomic(path: Path) -> Iterator[Path]:
     """
     path = path.resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = Path(tempfile.mkdtemp(prefix=".partial-", dir=path.parent))
+    scratch = Path(tempfile.mkdtemp(prefix=DRAFT_PREFIX, dir=path.parent))
     draft = scratch / "new" / path.name
     try:
         draft.parent.mkdir()
@@ -32,6 +34,12 @@ def atomic(path: Path) -> Iterator[Path]:
         raise
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
+
+
+def remove_drafts(folder: Path) -> None:
+    """Remove what killed writers left in a folder that the caller holds the lock of."""
+    for draft in folder.glob(f"{DRAFT_PREFIX}*"):
+        shutil.rmtree(draft, ignore_errors=True)
 
 
 def write_atomic(path: Path, content: bytes | str) -> None:

@@ -1,0 +1,1 @@
+"""Scenes with known rules, and a simulated detector that runs over any annotations."""
