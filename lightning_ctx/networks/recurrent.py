@@ -1,0 +1,51 @@
+"""Pato, Negrinho and Aguiar, "Seeing without Looking", CVPR 2020: the published peer."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
+
+from lightning_ctx.batch import Batch
+from lightning_ctx.networks.base import Network, Prediction
+
+
+class Recurrent(Network, key="recurrent"):
+    """A bidirectional GRU over the detections, then self-attention. Gives scores (B, N)."""
+
+    def __init__(
+        self, classes: int, width: int, layers: int, head_width: int, shuffle: float
+    ) -> None:
+        super().__init__(classes)
+        self.shuffle = shuffle  # the share of training images read in random order
+        self.gru = nn.GRU(classes + 5, width, layers, batch_first=True, bidirectional=True)
+        self.head = nn.Sequential(
+            nn.Linear(4 * width, head_width), nn.ReLU(), nn.Linear(head_width, 1)
+        )
+
+    def forward(self, batch: Batch) -> Tensor:
+        corners = batch.boxes / batch.sizes.repeat(1, 2)[:, None]
+        boxes = torch.cat([corners[..., :2], corners[..., 2:] - corners[..., :2]], dim=2)
+        one_hot = functional.one_hot(batch.labels, self.classes)
+        inputs = torch.cat([batch.scores[..., None], one_hot, boxes], dim=2)
+        order = self._reading_order(batch.mask)
+        inputs = inputs.gather(1, order[..., None].expand_as(inputs))
+
+        lengths = batch.lengths.clip(min=1).tolist()
+        packed = pack_padded_sequence(inputs, lengths, batch_first=True, enforce_sorted=False)
+        states, _ = pad_packed_sequence(self.gru(packed)[0], batch_first=True)
+        visible = batch.mask | ~batch.mask[:, :1]  # an empty image attends to its padding
+        attended = functional.scaled_dot_product_attention(states, states, states, visible[:, None])
+        scores = self.head(torch.cat([states, attended], dim=2))[..., 0].float().sigmoid()
+        return torch.zeros_like(scores).scatter(1, order, scores)
+
+    def _reading_order(self, mask: Tensor) -> Tensor:
+        position = torch.arange(mask.shape[1], device=mask.device).expand(mask.shape)
+        if not self.training:
+            return position
+        shuffled = mask & (torch.rand(len(mask), 1, device=mask.device) < self.shuffle)
+        return torch.where(
+            shuffled, -torch.rand(mask.shape, device=mask.device), position
+        ).argsort()
+
+    def read(self, output: Tensor, batch: Batch) -> Prediction:
+        return Prediction(output)

@@ -1,0 +1,169 @@
+"""Zorlu, "Rescoring Detections Based on Contextual Scores in Object Detection", METU, 2019.
+
+Equations 1 to 3 of its chapter 3. Each network gives logits (B, N, C + 1), background last.
+"""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from lightning_ctx.batch import Batch
+from lightning_ctx.errors import InputError
+from lightning_ctx.networks.base import PAPERS_TOP, Network, Prediction
+from lightning_ctx.networks.geometry import REGIONS, SCALE_REGIONS, SPATIAL_REGIONS, regions
+from lightning_ctx.networks.summaries import is_context, summarise
+
+REGION_KINDS = {"spatial": SPATIAL_REGIONS, "scale": SCALE_REGIONS}
+LEAST_PROBABILITY = 5e-4
+
+
+def three_layers(inputs: int, hidden: int, outputs: int, dropout: float) -> nn.Sequential:
+    return nn.Sequential(
+        *(nn.Linear(inputs, hidden), nn.ReLU(), nn.Dropout(dropout)),
+        *(nn.Linear(hidden, hidden), nn.ReLU(), nn.Dropout(dropout)),
+        nn.Linear(hidden, outputs),
+    )
+
+
+def decode(class_scores: Tensor, mask: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """Each image's best 100 (box, class) pairs: position, label, score, kept; (B, 100) each."""
+    flat = (class_scores * mask[..., None]).flatten(1)
+    scores, index = flat.topk(min(PAPERS_TOP, flat.shape[1]))
+    classes = class_scores.shape[2]
+    return index // classes, index % classes, scores, scores >= LEAST_PROBABILITY
+
+
+class Classifier(Network):
+    """A network that scores every class of every box, so it can change a label."""
+
+    reads_class_scores = True
+
+    def __init__(self, classes: int, binary: bool = False) -> None:
+        super().__init__(classes)
+        self.binary = binary  # a sigmoid for each class in place of the softmax
+
+    def read(self, output: Tensor, batch: Batch) -> Prediction:
+        logits = output.float()
+        class_scores = (logits.sigmoid() if self.binary else logits.softmax(2))[..., :-1]
+        return Prediction(class_scores.gather(2, batch.labels[..., None])[..., 0], class_scores)
+
+
+class Mlp(Classifier, key="mlp"):
+    """Equation 1: an MLP over a detection's class vector and the summaries of its regions."""
+
+    def __init__(
+        self,
+        classes: int,
+        hidden: int,
+        dropout: float = 0.0,
+        regions: tuple[str, ...] = tuple(REGION_KINDS),
+        binary: bool = False,
+        oracle: bool = False,
+    ) -> None:
+        super().__init__(classes, binary)
+        if not set(regions) <= set(REGION_KINDS):
+            raise InputError(f"regions are {list(REGION_KINDS)}, not {list(regions)}")
+        self.region_kinds, self.needs_labels = tuple(regions), oracle
+        blocks = 1 + sum(REGION_KINDS[kind] for kind in regions)
+        self.context = three_layers(blocks * classes, hidden, classes + 1, dropout)
+
+    def features(self, batch: Batch) -> Tensor:
+        """(B, N, (1 + R) * C): the detection's own vector, then a summary for each region."""
+        vectors = context = batch.class_vectors(self.classes)
+        if self.needs_labels:
+            assert batch.targets is not None
+            every_class = torch.arange(self.classes, device=vectors.device)
+            context = (batch.targets.labels[..., None] == every_class).float()
+        context = context[:, :PAPERS_TOP].contiguous()
+        found = regions(batch.boxes, batch.boxes[:, :PAPERS_TOP])
+        counted = is_context(batch.mask, PAPERS_TOP)
+        summaries = [
+            summarise(context, region, counted, count)
+            for (kind, count), region in zip(REGION_KINDS.items(), found, strict=True)
+            if kind in self.region_kinds
+        ]
+        return torch.cat([vectors[:, :, None], *summaries], dim=2).flatten(2)
+
+    def logits(self, features: Tensor) -> Tensor:
+        return self.context(features)
+
+    def forward(self, batch: Batch) -> Tensor:
+        return self.logits(self.features(batch))
+
+
+class MuSigma(nn.Module):
+    """(scores - mu) * sigma. Background has no score of its own, so it reads a zero."""
+
+    def __init__(self, classes: int) -> None:
+        super().__init__()
+        self.mu = nn.Parameter(torch.zeros(classes + 1))
+        self.sigma = nn.Parameter(torch.ones(classes + 1))
+
+    def forward(self, vectors: Tensor) -> Tensor:
+        return (functional.pad(vectors, (0, 1)) - self.mu) * self.sigma
+
+
+class GatedMlp(Mlp, key="gated_mlp"):
+    """Equation 2: a gate for each class mixes that MLP with one on the detection alone."""
+
+    def __init__(
+        self, classes: int, hidden: int, dropout: float = 0.0, branch: str = "mlp", **settings: Any
+    ) -> None:
+        super().__init__(classes, hidden, dropout, **settings)
+        branches = {
+            "mlp": lambda: three_layers(classes, hidden, classes + 1, dropout),
+            "single_fc": lambda: nn.Linear(classes, classes + 1),
+            "mu_sigma": lambda: MuSigma(classes),
+        }
+        if branch not in branches:
+            raise InputError(f"branch is one of {list(branches)}, not {branch!r}")
+        self.alone = branches[branch]()
+        self.gate = nn.Parameter(torch.zeros(classes + 1))
+
+    def logits(self, features: Tensor) -> Tensor:
+        gate = self.gate.sigmoid()
+        return gate * self.alone(features[..., : self.classes]) + (1 - gate) * self.context(
+            features
+        )
+
+    def per_class_figures(self) -> dict[str, Tensor]:
+        return {"gate": self.gate.detach().sigmoid()}
+
+
+class PairwiseMlp(Classifier, key="pairwise_mlp"):
+    """Equation 3: the sum over the other detections j of an MLP on (s_i, s_j, R_ij).
+
+    The first layer splits into a term for each of the three, and the last commutes with the sum,
+    so only the middle layer runs on every pair.
+    """
+
+    images_at_once = 64
+
+    def __init__(self, classes: int, hidden: int, dropout: float = 0.0) -> None:
+        super().__init__(classes)
+        self.first = nn.Linear(2 * classes + len(REGIONS), hidden)
+        self.middle = nn.Linear(hidden, hidden)
+        self.last = nn.Linear(hidden, classes + 1)
+        self.dropout = nn.Dropout(dropout)
+
+    # A constant factor of the last layer, so that a sum of 99 terms starts at a trainable size.
+    output_scale = 0.05
+
+    def forward(self, batch: Batch) -> Tensor:
+        vectors = batch.class_vectors(self.classes)
+        own, other, relation = self.first.weight.split([self.classes] * 2 + [len(REGIONS)], dim=1)
+        spatial, scale = regions(batch.boxes, batch.boxes[:, :PAPERS_TOP])
+        kinds = torch.eye(len(REGIONS), device=vectors.device)
+        kinds = (kinds[:SPATIAL_REGIONS, None] + kinds[SPATIAL_REGIONS:]).flatten(0, 1)  # (18, 9)
+        related = kinds.index_select(0, (spatial * SCALE_REGIONS + scale).flatten().int())
+        pairs = functional.linear(related, relation).view(*spatial.shape, -1)  # (B, N, M, H)
+        pairs = pairs + functional.linear(vectors, own, self.first.bias)[:, :, None]
+        pairs += functional.linear(vectors[:, :PAPERS_TOP], other)[:, None]
+        pairs = self.dropout(self.middle(self.dropout(pairs.relu_()).flatten(0, 2)).relu_())
+        counted = is_context(batch.mask, PAPERS_TOP).float()
+        summed = (pairs.view(*spatial.shape, -1) * counted[..., None]).sum(2)
+        terms = counted.sum(2, keepdim=True)
+        logits = functional.linear(summed, self.last.weight) + terms * self.last.bias
+        return self.output_scale * logits
