@@ -1,5 +1,6 @@
 """The `lightning-ctx` command. Each command imports what it needs when it runs."""
 
+import sys
 from importlib import import_module
 from importlib.util import find_spec
 
@@ -21,6 +22,14 @@ for name in COMMANDS:
         app.command()(getattr(import_module(f"{__name__}.{name}"), name))
 
 
+@app.command("run")
+def run_with_hydra() -> None:
+    """Run an experiment: lightning-ctx run experiment=NAME [key=value ...]."""
+    import_module(f"{__name__}.run").main(entry_words=2)
+
+
 def main() -> None:
+    if sys.argv[1:2] == ["run"]:  # Hydra reads the rest of the line, --help included
+        return run_with_hydra()
     with exit_on_error():
         app()

@@ -9,7 +9,8 @@ AnnotationsPath = Annotated[
     Path, Option(help="The true objects: COCO JSON, a folder of VOC XML or YOLO labels, data.yaml.")
 ]
 DetectionsPath = Annotated[
-    Path, Option(help="The detections: COCO or Ultralytics JSON, .npz, a folder of YOLO or VOC text.")
+    Path,
+    Option(help="The detections: COCO or Ultralytics JSON, .npz, a folder of YOLO or VOC text."),
 ]
 BaselinePath = Annotated[
     Path | None, Option(help="Detections to compare with, such as those before rescoring.")

@@ -1,0 +1,4 @@
+# Arguments of Lightning's Trainer; add others with +trainer.NAME=VALUE.
+accelerator: auto  # CUDA where there is one, else the CPU
+devices: 1
+precision: 32-true  # or bf16-mixed, 16-mixed

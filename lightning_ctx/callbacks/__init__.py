@@ -1,0 +1,1 @@
+"""Lightning callbacks: evaluation, history, progress and checkpoints."""

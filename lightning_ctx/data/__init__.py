@@ -1,0 +1,1 @@
+"""Targets, the cache and the LightningDataModule."""

@@ -1,0 +1,74 @@
+"""The LightningDataModule: splits of cached sets, served as batches for one network."""
+
+from __future__ import annotations
+
+import numpy as np
+from pytorch_lightning import LightningDataModule
+
+from lightning_ctx.data.labelled import Split
+from lightning_ctx.data.loaders import EvaluationBatches, Reading, TrainingBatches
+from lightning_ctx.data.sources import DataSettings, load_sets
+from lightning_ctx.data.splits import hold_out
+from lightning_ctx.errors import InputError
+from lightning_ctx.inference import batch_scale
+from lightning_ctx.modules import RescoringModule
+
+
+class DetectionData(LightningDataModule):
+    def __init__(
+        self, train: Split, val: Split | None, test: Split | None, flip: bool, seed: int
+    ) -> None:
+        super().__init__()
+        if not train.lengths().any():
+            raise InputError("there are no detections to learn from")
+        self.train, self.val, self.test, self.flip, self.seed = train, val, test, flip, seed
+
+    @classmethod
+    def from_settings(cls, settings: DataSettings, seed: int) -> DetectionData:
+        """The splits follow `data.seed`, not the run's, so that all seeds share one test set."""
+        main, test_set = load_sets(settings)
+        if test_set is None:
+            rest, test = _cut(Split.whole(main), settings.test_share, settings)
+        else:
+            rest, test = Split.whole(main), Split.whole(test_set)
+        train, val = _cut(rest, settings.val_share, settings)
+        return cls(train, val, test, settings.flip, seed)
+
+    @property
+    def has_class_scores(self) -> bool:
+        return self.train.source.ranked.detections.class_scores is not None
+
+    def fingerprint(self) -> str:
+        return "".join(split.fingerprint() for split in (self.train, self.val, self.test) if split)
+
+    def train_dataloader(self) -> TrainingBatches:
+        module, reading = self._reading()
+        return TrainingBatches(self.train, reading, module.recipe, self.flip, self.seed)
+
+    def val_dataloader(self) -> EvaluationBatches:
+        return self._evaluation_batches(self.val)
+
+    def test_dataloader(self) -> EvaluationBatches:
+        return self._evaluation_batches(self.test)
+
+    def _evaluation_batches(self, split: Split | None) -> EvaluationBatches:
+        assert split is not None
+        module, reading = self._reading()
+        scale = batch_scale(module.trainer.strategy.root_device)
+        return EvaluationBatches(split, reading, module.network.images_at_once, scale)
+
+    def _reading(self) -> tuple[RescoringModule, Reading]:
+        assert self.trainer is not None
+        module, trainer = self.trainer.lightning_module, self.trainer
+        assert isinstance(module, RescoringModule)
+        vectors = module.network.reads_class_scores
+        return module, Reading(module.network.top, vectors, trainer.global_rank, trainer.world_size)
+
+
+def _cut(split: Split, share: float, settings: DataSettings) -> tuple[Split, Split]:
+    groups = split.source.annotations.images.groups[split.images]
+    if len(np.unique(groups)) < 2:
+        raise InputError("too few images, or groups of images, to hold some out")
+    count = min(round(share * len(groups)), settings.most_held_out)
+    held = hold_out(groups, count, settings.seed)
+    return Split(split.source, split.images[~held]), Split(split.source, split.images[held])

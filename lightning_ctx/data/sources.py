@@ -1,0 +1,117 @@
+"""From the `data` settings to labelled sets: users' files, or a simulated detector."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from lightning_ctx import formats
+from lightning_ctx.data.cache import Parts, cached, default_folder, digest
+from lightning_ctx.data.labelled import LabelledSet
+from lightning_ctx.detections import IMAGES_AT_ONCE, Classes
+from lightning_ctx.errors import InputError
+from lightning_ctx.settings import Positive, Share
+from lightning_ctx.synthetic.detector import SimulatedDetector
+from lightning_ctx.synthetic.scenes import make_scenes
+
+
+@dataclass(frozen=True)
+class DataSettings:
+    """See experiments/data/ for what each means."""
+
+    scenes: Positive | None
+    annotations: str | None
+    detections: str | None
+    test_annotations: str | None
+    test_detections: str | None
+    images: str | None
+    classes: str | None
+    group: str | None
+    detector: dict[str, Any] | None
+    only_classes: list[str] | None
+    most_images: Positive | None
+    seed: int
+    val_share: Share
+    test_share: Share
+    most_held_out: Positive
+    flip: bool
+    cache: str | None
+
+    @property
+    def simulated(self) -> bool:
+        return self.detector is not None
+
+
+def load_sets(settings: DataSettings) -> tuple[LabelledSet, LabelledSet | None]:
+    """The set to learn from, and the test set if it has files of its own."""
+    if settings.scenes is None and settings.annotations is None:
+        raise InputError("these data settings need data.annotations=PATH")
+    if settings.simulated == (settings.detections is not None):
+        raise InputError("give data.detections=PATH with data=files, and only there")
+    if (settings.test_annotations is None or settings.simulated) != (
+        settings.test_detections is None
+    ):
+        raise InputError("data.test_annotations and data.test_detections go together")
+    main = _load(settings, settings.annotations, settings.detections, None)
+    if settings.test_annotations is None:
+        return main, None
+    classes = main.annotations.classes
+    return main, _load(settings, settings.test_annotations, settings.test_detections, classes)
+
+
+def _load(
+    settings: DataSettings, annotations: str | None, detections: str | None, known: Classes | None
+) -> LabelledSet:
+    paths = [
+        None if path is None else Path(path).expanduser()
+        for path in (annotations, detections, settings.images, settings.classes)
+    ]
+    shaping = ("scenes", "group", "detector", "only_classes", "most_images", "seed")
+    contents = [path and digest(None, formats.input_files(path)) for path in paths]
+    key = digest([[getattr(settings, name) for name in shaping], contents, known])
+    folder = Path(settings.cache).expanduser() if settings.cache else default_folder()
+    return cached(folder, key, lambda: _read(settings, known, *paths))
+
+
+def _read(settings: DataSettings, known: Classes | None, *paths: Path | None) -> Parts:
+    """`known` is the training set's classes, when these are test files."""
+    annotations_path, detections_path, images, classes = paths
+    options: dict[str, Any] = {"images": images, "classes": classes, "group": settings.group}
+    options["model_classes"] = None if settings.only_classes else known
+    detections = None
+    if annotations_path is None:
+        annotations = make_scenes(settings.scenes or 0, settings.seed)
+    elif detections_path is None:
+        annotations = formats.read_annotations(annotations_path, **options)
+    else:
+        annotations, detections = formats.read_pair(annotations_path, detections_path, **options)
+
+    wanted = _wanted_classes(annotations.classes, settings.only_classes, known)
+    chosen = np.arange(len(annotations.images))
+    if known is None and settings.most_images is not None:
+        shuffled = np.random.default_rng(settings.seed).permutation(chosen)
+        chosen = np.sort(shuffled[: settings.most_images])
+    if not len(chosen):
+        raise InputError("there are no images")
+    objects = annotations.on_images(chosen).on_classes(wanted)
+    if detections is None:
+        return objects, SimulatedDetector(**(settings.detector or {})).detect_in_parts(objects)
+    runs = np.split(chosen, range(IMAGES_AT_ONCE, len(chosen), IMAGES_AT_ONCE))
+    return objects, (
+        (
+            annotations.on_images(run).on_classes(wanted),
+            detections.on_images(run).on_classes(wanted),
+        )
+        for run in runs
+    )
+
+
+def _wanted_classes(classes: Classes, only: list[str] | None, known: Classes | None) -> list[int]:
+    """Positions of the classes to keep; test files follow the order of the training files."""
+    if only is None:
+        return list(range(len(classes)))
+    if missing := [name for name in only if name not in classes.names]:
+        raise InputError(f"data.only_classes: the annotations have no class {missing[0]!r}")
+    order = classes.names if known is None else known.names
+    return [classes.names.index(name) for name in order if name in only]

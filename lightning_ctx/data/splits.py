@@ -1,0 +1,26 @@
+"""Seeded splits of images that keep each group whole."""
+
+import numpy as np
+
+from lightning_ctx.detections import Array
+
+
+def hold_out(groups: Array, count: int, seed: int) -> Array:
+    """(I,) bool: whole groups with about `count` images. At least one group is on each side."""
+    _, group, sizes = np.unique(groups, return_inverse=True, return_counts=True)
+    order = np.random.default_rng(seed).permutation(len(sizes))
+    # A group that would overshoot by far is passed over, where smaller ones are left.
+    order = order[np.argsort(sizes[order] > 1.5 * count, kind="stable")]
+    taken = np.abs(np.cumsum(sizes[order][:-1]) - count).argmin() + 1
+    return np.isin(group, order[:taken])
+
+
+def assign_folds(groups: Array, folds: int, seed: int) -> Array:
+    """(I,) each image's fold. The largest groups go first, each to the emptiest fold."""
+    _, group, sizes = np.unique(groups, return_inverse=True, return_counts=True)
+    jittered = sizes * np.random.default_rng(seed).uniform(0.7, 1.3, len(sizes))
+    fold, filled = np.zeros(len(sizes), np.int64), [0] * folds
+    for index in np.argsort(-jittered).tolist():
+        fold[index] = emptiest = filled.index(min(filled))
+        filled[emptiest] += int(sizes[index])
+    return fold[group]

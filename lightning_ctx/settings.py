@@ -1,0 +1,50 @@
+"""The config root, and typed views of a resolved config."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Any, TypeVar, cast
+
+import msgspec
+from hydra import compose, initialize_config_dir
+from hydra.errors import HydraException
+from omegaconf import DictConfig, OmegaConf
+
+from lightning_ctx.errors import InputError
+
+Config = dict[str, Any]  # plain values only, so that checkpoints load with `weights_only`
+Positive = Annotated[int, msgspec.Meta(gt=0)]
+NonNegative = Annotated[float, msgspec.Meta(ge=0)]
+Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
+Settings = TypeVar("Settings")
+
+_IN_WHEEL = Path(__file__).parent / "experiments"
+CONFIG_ROOT = _IN_WHEEL if _IN_WHEEL.is_dir() else Path(__file__).parents[1] / "experiments"
+
+OmegaConf.register_new_resolver("sweep_folder", lambda out, now: str(out or f"runs/sweep-{now}"))
+
+
+def experiment_names() -> list[str]:
+    return sorted(path.stem for path in (CONFIG_ROOT / "experiment").glob("*.yaml"))
+
+
+def resolved(config: DictConfig) -> Config:
+    return cast(Config, OmegaConf.to_container(config, resolve=True, throw_on_missing=True))
+
+
+def compose_config(experiment: str, overrides: Sequence[str] = ()) -> Config:
+    """The config that `run.py experiment=NAME OVERRIDES` would run."""
+    if experiment not in experiment_names():
+        raise InputError(f"unknown model {experiment!r}; known: {', '.join(experiment_names())}")
+    with initialize_config_dir(str(CONFIG_ROOT), version_base="1.3"):
+        chosen = [f"experiment={experiment}", f"name={experiment}"]
+        try:
+            return resolved(compose("config", [*chosen, *overrides]))
+        except HydraException as error:
+            raise InputError(str(error)) from error
+
+
+def section(config: Config, key: str, kind: type[Settings]) -> Settings:
+    try:
+        return msgspec.convert(config[key], kind)
+    except msgspec.ValidationError as error:
+        raise InputError(f"bad setting: {error}".replace("$", key)) from error

@@ -1,0 +1,61 @@
+"""Train one network: the path that every experiment and `fit` take."""
+
+import logging
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+
+import torch
+from pytorch_lightning import Callback, Trainer
+from pytorch_lightning.utilities import disable_possible_user_warnings
+from pytorch_lightning.utilities.exceptions import MisconfigurationException
+
+from lightning_ctx.callbacks.checkpoints import CheckpointFiles
+from lightning_ctx.data.datamodule import DetectionData
+from lightning_ctx.errors import InputError
+from lightning_ctx.modules import RescoringModule, build_module
+from lightning_ctx.settings import Config
+
+
+def build_trainer(config: Config, validates: bool) -> Trainer:
+    for library in ("pytorch_lightning", "lightning_fabric"):
+        logging.getLogger(library).setLevel(logging.WARNING)
+    disable_possible_user_warnings()
+    warnings.filterwarnings("ignore", module="pytorch_lightning.utilities._pytree")
+    settings = dict(config["trainer"])
+    if settings["accelerator"] == "auto":  # Lightning would take Apple's MPS, which lacks float64
+        settings["accelerator"] = "cuda" if torch.cuda.is_available() else "cpu"
+    try:
+        return Trainer(
+            max_epochs=config["recipe"]["epochs"],
+            limit_val_batches=None if validates else 0,
+            num_sanity_val_steps=0,
+            use_distributed_sampler=False,  # the loaders deal the batches out themselves
+            logger=False,
+            enable_checkpointing=False,
+            enable_progress_bar=False,
+            enable_model_summary=False,
+            plugins=[CheckpointFiles()],
+            **settings,
+        )
+    except (MisconfigurationException, TypeError, ValueError) as error:
+        raise InputError(f"bad trainer settings: {error}") from error
+
+
+def untrained_module(config: Config, data: DetectionData) -> RescoringModule:
+    torch.manual_seed(config["seed"])
+    return build_module(config, data.train.annotations)
+
+
+def train(
+    config: Config,
+    trainer: Trainer,
+    data: DetectionData,
+    callbacks: Sequence[Callback] = (),
+    resume: Path | None = None,
+) -> RescoringModule:
+    """The module as it stands after the last step."""
+    module = untrained_module(config, data)
+    trainer.callbacks = list(callbacks)  # type: ignore[attr-defined]
+    trainer.fit(module, datamodule=data, ckpt_path=resume)
+    return module
