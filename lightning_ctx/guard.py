@@ -1,0 +1,82 @@
+"""`fit`: train in folds, trust the network as far as held-out images show, ship one network."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from lightning_ctx.callbacks.progress import ProgressBar
+from lightning_ctx.data.datamodule import DetectionData
+from lightning_ctx.data.labelled import LabelledSet, Split
+from lightning_ctx.data.splits import assign_folds
+from lightning_ctx.detections import Annotations, Detections
+from lightning_ctx.errors import InputError
+from lightning_ctx.inference import Opinions, consult
+from lightning_ctx.metrics.bootstrap import count_groups
+from lightning_ctx.networks import Network, build_network
+from lightning_ctx.saved_model import ModelCard
+from lightning_ctx.settings import Config
+from lightning_ctx.training import build_trainer, train
+from lightning_ctx.verdict import Trial, Verdict
+
+
+def fit_guarded(
+    config: Config, annotations: Annotations, detections: Detections
+) -> tuple[ModelCard, Network, Verdict]:
+    network = build_network(len(annotations.classes), **config["model"]["network"])
+    if network.needs_labels:
+        raise InputError(f"{config['name']} reads the true labels, so it cannot be deployed")
+    if not len(detections):
+        raise InputError("there are no detections to learn from")
+    if annotations.crowd.all():
+        raise InputError("the annotations have no objects to learn from")
+
+    vectors = network.reads_class_scores and detections.class_scores is not None
+    detections = detections if vectors else replace(detections, class_scores=None)
+    labelled, classes = LabelledSet.of(annotations, detections), detections.classes
+    whole = Split.whole(labelled)
+    images, settings = labelled.annotations.images, config["guard"]
+    if count_groups(images.take(whole.lengths() > 0)) < settings["fewest_groups"]:
+        verdict = Verdict(len(images), count_groups(images), settings["level"])
+    else:
+        held_out = out_of_fold(config, labelled, vectors)
+        verdict = Trial(labelled.annotations, *held_out, settings, config["seed"]).verdict()
+    if any(verdict.blends()):
+        network = _train(config, whole, "Training on all images")
+    card = ModelCard(
+        config["model"]["network"], classes, vectors, *verdict.blends(), measured=verdict.measured()
+    )
+    return card, network, verdict
+
+
+def out_of_fold(
+    config: Config, labelled: LabelledSet, vectors: bool
+) -> tuple[Detections, Opinions, Opinions]:
+    """All rows, with the answers of networks that never saw their images.
+
+    The second answers are for the rows that a deployed threshold leaves, given only those rows.
+    """
+    whole, folds, cut = Split.whole(labelled), config["guard"]["folds"], config["guard"]["cut"]
+    detections = replace(labelled.ranked.detections, class_scores=None)
+    strong_rows = np.flatnonzero(detections.scores >= cut)
+    # Images without detections teach nothing, so they play no part in dealing out the folds.
+    taught = whole.images[whole.lengths() > 0]
+    fold_of = assign_folds(labelled.annotations.images.groups[taught], folds, config["seed"])
+    answers, rows, cut_answers, cut_rows = [], [], [], []
+    for fold in range(folds):
+        description = f"Training fold {fold + 1} of {folds}"
+        network = _train(config, Split(labelled, taught[fold_of != fold]), description)
+        held_out = Split(labelled, taught[fold_of == fold])
+        part = held_out.detections(held_out.rows(), vectors)
+        answers.append(consult(network, part, vectors))
+        rows.append(held_out.rows())
+        if (strong := part.scores >= cut).any():
+            cut_answers.append(consult(network, part.take(strong), vectors))
+            cut_rows.append(np.searchsorted(strong_rows, held_out.rows()[strong]))
+    return detections, Opinions.joined(answers, rows), Opinions.joined(cut_answers, cut_rows)
+
+
+def _train(config: Config, split: Split, description: str) -> Network:
+    data = DetectionData(split, None, None, config["data"]["flip"], config["seed"])
+    trainer = build_trainer(config, validates=False)
+    module = train(config, trainer, data, [ProgressBar(description)])
+    return module.network.to(trainer.strategy.root_device).eval()

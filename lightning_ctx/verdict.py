@@ -1,0 +1,111 @@
+"""From held-out answers to a decision: how far to trust the network, if at all."""
+
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+import numpy as np
+
+from lightning_ctx.blend import Blend
+from lightning_ctx.calibrate import calibrated
+from lightning_ctx.detections import Annotations, Array, Detections
+from lightning_ctx.inference import Opinions
+from lightning_ctx.metrics.bootstrap import (
+    Interval,
+    average_precision,
+    count_groups,
+    resample_counts,
+    resampled_ap,
+)
+from lightning_ctx.settings import Config
+
+USUAL_THRESHOLDS = (0.25, 0.5)
+
+
+@dataclass(frozen=True)
+class Choice:
+    gain: Interval  # over the detector, of the best candidate even if it was turned down
+    gain_when_cut: float
+    blend: Blend | None  # None if turned down
+    thresholds: dict[str, float] = field(default_factory=dict)  # that keep as many rows as before
+
+
+@dataclass(frozen=True)
+class Verdict:
+    images: int
+    groups: int
+    level: float
+    detector_ap: float | None = None  # None with too few images to measure anything
+    scores: Choice | None = None
+    boxes: Choice | None = None
+
+    def blends(self) -> tuple[Blend | None, Blend | None]:
+        scores, boxes = self.scores, self.boxes
+        return scores.blend if scores else None, boxes.blend if boxes else None
+
+    def measured(self) -> dict[str, Any]:
+        """What a saved model records of it."""
+        return asdict(self, dict_factory=lambda items: {k: v for k, v in items if k != "blend"})
+
+
+@dataclass
+class Trial:
+    """Compares candidate blends with the detector, all on the same resamples."""
+
+    annotations: Annotations
+    detections: Detections
+    opinions: Opinions
+    cut_opinions: Opinions  # for the rows at or above the cut, given only those rows
+    settings: Config
+    seed: int
+
+    def __post_init__(self) -> None:
+        images = self.annotations.images
+        resamples = resample_counts(images, self.settings["resamples"], self.seed)
+        self.counts = np.vstack([np.ones((1, len(images)), resamples.dtype), resamples])
+        self.cut = self.detections.take(self.detections.scores >= self.settings["cut"])
+        self.detector_aps = resampled_ap(self.annotations, self.detections, self.counts)
+        self.cut_ap = average_precision(self.annotations, self.cut)
+
+    def verdict(self) -> Verdict:
+        scores, aps = self._choose(move=False, to_beat=self.detector_aps)
+        boxes = None if self.opinions.shifts is None else self._choose(move=True, to_beat=aps)[0]
+        images, detector_ap = self.annotations.images, float(self.detector_aps[0])
+        return Verdict(
+            len(images), count_groups(images), self.settings["level"], detector_ap, scores, boxes
+        )
+
+    def _choose(self, move: bool, to_beat: Array) -> tuple[Choice, Array]:
+        """The best candidate that is shown to beat `to_beat`, and the APs that then stand."""
+        # A class with no example, as object or as detection, keeps the detector's ranking.
+        detected = np.bincount(self.detections.label, minlength=len(self.detections.classes))
+        taught = (self.annotations.objects_per_class() > 0) & (detected > 0)
+        candidates = []
+        for weight in self.settings["weights"]:
+            blend = Blend.uncalibrated(weight * taught)
+            rescored = self.opinions.applied(self.detections, blend, move)
+            candidates.append((resampled_ap(self.annotations, rescored, self.counts), blend))
+        # The mean of the resamples is a smoother measure than the one AP.
+        candidates.sort(key=lambda candidate: -np.nanmean(candidate[0]))
+
+        refusals = []
+        for aps, blend in candidates:
+            cut = self.cut_opinions.applied(self.cut, blend, move)
+            gain_when_cut = average_precision(self.annotations, cut) - self.cut_ap
+            gain = self._interval(aps - self.detector_aps)
+            if self._interval(aps - to_beat).low > 0 and gain_when_cut >= 0:
+                rescored = self.opinions.applied(self.detections, blend, move)
+                blend = calibrated(blend, self.annotations, rescored)
+                scores = self.opinions.applied(self.detections, blend, move).scores
+                return Choice(gain, gain_when_cut, blend, self._thresholds(scores)), aps
+            refusals.append(Choice(gain, gain_when_cut, None))
+        return refusals[0], to_beat
+
+    def _interval(self, changes: Array) -> Interval:
+        return Interval.around(changes[0], changes[1:], self.settings["level"])
+
+    def _thresholds(self, scores: Array) -> dict[str, float]:
+        descending = np.append(1.0, -np.sort(-scores))
+        return {
+            str(threshold): float(descending[(self.detections.scores >= threshold).sum()])
+            for threshold in USUAL_THRESHOLDS
+        }
