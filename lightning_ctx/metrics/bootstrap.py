@@ -12,6 +12,8 @@ from lightning_ctx.detections import Annotations, Array, Detections, Images
 from lightning_ctx.metrics.matching import IOU_THRESHOLDS
 from lightning_ctx.metrics.ranking import RECALLS, Ranking, rank_by_class, ratio
 
+# Five groups all move one way by chance 6% of the time, so they can show nothing at 95%.
+FEWEST_GROUPS = 6
 CELLS_AT_ONCE = 1 << 18  # resamples x rows: small enough to stay in the processor's cache
 
 
@@ -65,20 +67,22 @@ def paired_intervals(
 ) -> Intervals:
     """As `paired_bootstrap`, also for AP50, AP75 and each class."""
     images = annotations.images
-    if count_groups(images) < 2:
-        resamples = 0  # every draw would be the set itself, and the interval falsely a point
     counts = np.vstack([_each_once(images), resample_counts(images, resamples, seed)])
     old_means, old_classes = _resampled(annotations, before, counts)
     new_means, new_classes = _resampled(annotations, after, counts)
     means = new_means - old_means
 
-    def interval(changes: Array) -> Interval:
-        return Interval.around(changes[0], changes[1:], level)
+    def interval(changes: Array, groups: int) -> Interval:
+        usable = groups >= FEWEST_GROUPS or not np.nan_to_num(changes).any()
+        return Interval.around(changes[0], changes[1:] if usable else changes[:0], level)
 
     figures = {"AP": means.mean(axis=1), "AP50": means[:, 0], "AP75": means[:, 5]}
+    objects = annotations.take(~annotations.crowd)
+    labels, _ = np.unique([objects.label, images.groups[objects.image]], axis=1)
+    class_groups = np.bincount(labels, minlength=len(annotations.classes))
     return Intervals(
-        {name: interval(changes) for name, changes in figures.items()},
-        [interval(changes) for changes in (new_classes - old_classes).T],
+        {name: interval(changes, count_groups(images)) for name, changes in figures.items()},
+        list(map(interval, (new_classes - old_classes).T, class_groups)),
     )
 
 

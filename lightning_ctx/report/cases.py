@@ -40,8 +40,8 @@ class Gallery:
 
 def find_galleries(before: Side, after: Side, pictured: list[int]) -> dict[str, Gallery]:
     """Cases on the `pictured` images come first."""
-    found, added = _only_in(after, before)
-    lost, removed = (pairs[:, ::-1] for pairs in _only_in(before, after))
+    lost, removed = _only_in(before, after)
+    found, added = (pairs[:, ::-1] for pairs in _only_in(after, before))
     kinds = {"corrected": found, "removed": removed, "made wrong": np.vstack([lost, added])}
     return {name: _gallery(before, after, pairs, pictured) for name, pairs in kinds.items()}
 

@@ -15,7 +15,10 @@ from lightning_ctx.metrics.summary import Figures
 
 RUN_FILES = ("metrics.json", "config.yaml", "history.csv", "report.html")
 # Settings that say where a run took place, or which repeat it is: no part of the variant.
-INCIDENTAL = ("seed", "out", "resume", "logger", "trainer.devices", "hydra")
+INCIDENTAL = (
+    *("seed", "out", "logger", "report", "checkpoint_every", "data.cache"),
+    *("trainer.devices", "trainer.num_nodes", "trainer.strategy"),
+)
 
 
 class Results(msgspec.Struct):
@@ -68,6 +71,8 @@ def _read_run(folder: Path) -> Run:
             {name: float(value) for name, value in row.items() if value}
             for row in csv.DictReader(lines)
         ]
+        if any("epoch" not in row for row in history):
+            raise ValueError("a row has no epoch")
     return Run(folder, results, settings, history)
 
 

@@ -25,7 +25,7 @@ def score(value: float | None) -> str:
     """A detection's score, on its own scale of 0 to 1."""
     if value is None or math.isnan(value):
         return UNDEFINED
-    return format(value, ".2g" if value < 0.01 else ".3f")
+    return format(value, ".2g" if value < 0.01 else ".3f" if value < 0.99 else ".4f")
 
 
 def difference(before: float | None, after: float | None) -> float | None:

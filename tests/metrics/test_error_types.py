@@ -1,0 +1,89 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from lightning_ctx.metrics.error_types import CURVES, KINDS, analyse_errors
+from lightning_ctx.metrics.summary import evaluate
+from tests.metrics.sets import ANIMALS_AND_CAR, at_random, by_hand
+
+BOX, FAR = (0, 0, 10, 10), (500, 500, 10, 10)
+
+
+def kinds(errors):
+    return [KINDS[kind] for kind in errors.kind]
+
+
+def only_cats(classes=ANIMALS_AND_CAR):
+    """Four cats. The cat detections, best first, are each kind of error and then a tight hit."""
+    objects = [(image, "cat", BOX) for image in range(4)] + [(4, "dog", BOX), (5, "car", BOX)]
+    found = [
+        (0, "cat", FAR, 0.9),
+        (5, "cat", BOX, 0.8),
+        (4, "cat", BOX, 0.7),
+        (1, "cat", (0, 0, 10, 3), 0.6),
+        (2, "cat", (0, 0, 10, 6), 0.5),
+        (0, "cat", BOX, 0.4),
+    ]
+    return by_hand(objects, found, classes)
+
+
+def test_kinds_and_shares_on_paper():
+    errors = analyse_errors(*only_cats())
+    assert kinds(errors) == ["background", "other", "similar", "localisation", "correct", "correct"]
+    assert errors.top.tolist() == [True] * 4 + [False] * 2
+    assert errors.shares().tolist() == [0, 0.25, 0.25, 0.25, 0.25]
+    assert errors.cut[0] == 0.6
+
+
+def test_the_seven_curves_on_paper():
+    # Each curve is flat: its last hit has the best precision. Dog and car add two curves of zeros.
+    precision_and_last_recall = {
+        "C75": (1 / 6, 25),
+        "C50": (2 / 6, 50),
+        "Loc": (3 / 6, 75),
+        "Sim": (3 / 5, 75),
+        "Oth": (3 / 4, 75),
+        "BG": (1, 75),
+    }
+    curves = dict(zip(CURVES, analyse_errors(*only_cats()).curves, strict=True))
+    for name, (precision, last) in precision_and_last_recall.items():
+        assert 3 * curves[name] == pytest.approx([precision] * (last + 1) + [0] * (100 - last)), (
+            name
+        )
+    assert (curves["FN"] == 1).all()
+
+
+def test_without_supercategories_nothing_is_similar():
+    errors = analyse_errors(*only_cats(replace(ANIMALS_AND_CAR, supercategories=(None,) * 3)))
+    assert kinds(errors)[1:3] == ["other", "other"]
+    np.testing.assert_array_equal(*errors.curves[[CURVES.index("Sim"), CURVES.index("Loc")]])
+
+
+def test_a_duplicate_is_a_localisation_error_that_loc_does_not_forgive():
+    found = [(0, "cat", BOX, 0.9), (0, "cat", BOX, 0.8), (1, "cat", BOX, 0.7)]
+    errors = analyse_errors(*by_hand([(0, "cat", BOX), (1, "cat", BOX)], found))
+    assert kinds(errors) == ["correct", "localisation", "correct"]
+    assert errors.curves[CURVES.index("Loc")] == pytest.approx([1] * 51 + [2 / 3] * 50)
+
+
+def test_its_own_class_comes_before_a_similar_one():
+    objects = [(0, "cat", (0, 0, 10, 2)), (0, "dog", BOX), (0, "car", BOX)]
+    assert kinds(analyse_errors(*by_hand(objects, [(0, "cat", BOX, 0.9)]))) == ["localisation"]
+    assert kinds(analyse_errors(*by_hand(objects[1:], [(0, "cat", BOX, 0.9)]))) == ["similar"]
+
+
+def test_a_box_on_a_crowd_takes_no_place_in_the_top():
+    objects = [(0, "cat", BOX), (0, "cat", (400, 400, 300, 300), "crowd")]
+    errors = analyse_errors(*by_hand(objects, [(0, "cat", FAR, 0.9), (0, "cat", BOX, 0.1)]))
+    assert errors.shares().tolist() == [1, 0, 0, 0, 0]
+
+
+@given(st.integers(0, 10**6))
+def test_c50_and_c75_are_ap50_and_ap75_and_forgiving_never_costs(seed):
+    pair = at_random(seed)
+    curves, figures = analyse_errors(*pair).curves, evaluate(*pair).figures
+    assert curves[:2].mean(axis=1) == pytest.approx([figures["AP75"], figures["AP50"]])
+    assert (np.diff(curves[2:], axis=0) >= 0).all()

@@ -1,0 +1,125 @@
+import re
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from lightning_ctx.errors import InputError
+from lightning_ctx.metrics.matching import match
+from lightning_ctx.report import write_report
+from tests.metrics.sets import at_random, favour_first_of_each_cell, write_files
+from tests.report.commands import run
+
+AWKWARD = ("<script>alert(1)</script>", "=1+1", '"><img src=x>', "$\\frac{$ 猫", "{{ 7 * 7 }}")
+HISTORY = [
+    {"epoch": epoch, "train/loss": 1 / (1 + epoch), "val/loss": None, "val/AP": 0.1 * epoch}
+    for epoch in range(3)
+]
+
+
+@pytest.fixture(scope="module")
+def eighty_classes(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("page")
+    names = (*AWKWARD, *(f"class number {label}" for label in range(76)))
+    truth, before = at_random(0, images=60, names=names, per_image=14, ties=False)
+    for image in truth.images.ids[:30]:
+        Image.new("RGB", (240, 240), "tan").save(folder / f"{image}.png")
+    write_report(
+        folder / "report.html",
+        truth,
+        favour_first_of_each_cell(before),
+        before,
+        title="</title><script>alert(2)</script>",
+        simulated=True,
+        upper_bound=True,
+        image_dir=folder,
+        history=HISTORY,
+        rescore=favour_first_of_each_cell,
+        resamples=50,
+    )
+    return folder / "report.html"
+
+
+def test_the_page_opens_with_the_verdict_and_shows_every_part(open_page, eighty_classes):
+    page = open_page(eighty_classes)
+    header = page.inner_text("header")
+    assert re.search(r"noise\s+[+-]\d+\.\d\d AP \(95% interval [+-]", header)
+    assert "Simulated data" in header and "Upper bound" in header
+    sections = ["Figures", "Errors", "Calibration", "Training", "Cases", "Classes"]
+    assert page.locator("h2").all_inner_texts() == sections
+    assert page.locator("img").count() == 6
+    assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
+    assert page.locator(".card").count() == 18
+    assert page.locator(".card use").count() > 0
+    assert page.locator(".card .neighbour").count() > 0
+
+
+def test_names_stay_text(open_page, eighty_classes):
+    page = open_page(eighty_classes)
+    assert page.locator("script").count() == 0
+    assert page.title() == "</title><script>alert(2)</script>"
+    assert set(AWKWARD) < set(page.locator("#classes td:first-child").all_text_contents())
+
+
+@pytest.mark.parametrize("width", [1280, 420])
+def test_eighty_classes_are_readable(open_page, eighty_classes, width):
+    page = open_page(eighty_classes, width)
+    page.click("summary")
+    assert page.locator("#classes table").first.locator("tbody tr").count() == 80
+    assert page.evaluate("document.documentElement.scrollWidth") <= width
+    cramped = """cells => cells.filter(cell => cell.scrollWidth > cell.clientWidth + 1
+        || cell.clientHeight > 80 || parseFloat(getComputedStyle(cell).fontSize) < 12).length"""
+    assert page.locator("td, th").evaluate_all(cramped) == 0
+
+
+def verdict(path):
+    return re.search("<h1.*?>(.*?)</h1>", path.read_text("utf-8"))[1]
+
+
+def test_each_verdict(tmp_path):
+    truth, plain = at_random(0, images=40)
+    better = replace(plain, scores=(plain.scores + match(truth, plain).iou) / 2)
+    shuffled = replace(plain, scores=np.random.default_rng(0).permutation(plain.scores))
+    one_video = replace(truth, images=replace(truth.images, groups=np.zeros(40, np.int64)))
+    for expected, arguments in {
+        "AP rose by more than noise": (truth, better, plain),
+        "AP fell by more than noise": (truth, plain.take(slice(0)), plain),
+        "AP did not change": (truth, plain, plain),
+        "The change in AP is within noise": (truth, shuffled, plain),
+        "Too few independent images to tell a change from noise": (one_video, better, plain),
+        "AP 0.00": (truth, plain.take(slice(0))),
+        "AP -": (truth.take(slice(0)), plain),
+    }.items():
+        write_report(tmp_path / "report.html", *arguments, title="", resamples=100)
+        assert verdict(tmp_path / "report.html") == expected
+        assert not re.search(r"[>\"= ]nan\b", (tmp_path / "report.html").read_text("utf-8"))
+
+
+@pytest.fixture
+def files(tmp_path):
+    truth, before = at_random(0, ties=False)
+    return write_files(tmp_path, truth, before, favour_first_of_each_cell(before))
+
+
+def test_the_command_survives_broken_pictures(tmp_path, files):
+    (tmp_path / "images").mkdir()
+    for image in range(1, 13):
+        (tmp_path / "images" / f"{image}.png").write_text("no picture")
+    out = tmp_path / "report.html"
+    printed = run("report", *files, "--images", tmp_path / "images", "--out", out)
+    assert printed.startswith(verdict(out))
+    assert 'class="canvas"' in out.read_text("utf-8")
+
+
+def test_the_command_refuses_bad_options_and_writes_nothing(tmp_path, files):
+    before, out = {path: path.read_bytes() for path in tmp_path.iterdir()}, tmp_path / "report.html"
+    for message, arguments in {
+        "would replace the input": [*files, "--out", files[3]],
+        "must end in": [*files, "--out", tmp_path / "report.pdf"],
+        "no such file": [*files, "--out", out, "--images", tmp_path / "missing"],
+        "needs --baseline": [*files[:2], *files[4:], "--out", out, "--model", tmp_path / "model"],
+    }.items():
+        with pytest.raises(InputError, match=message):
+            run("report", *arguments)
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
