@@ -29,8 +29,12 @@ def match(
 ) -> Matches:
     """Match as pycocotools does over all areas. Rows past `limit` in a class are ignored."""
     cell = detections.image * len(detections.classes) + detections.label
-    by_score = np.lexsort((-detections.scores, cell))
     pairs = overlaps(detections, annotations, float(thresholds.min()), same_class=True)
+
+    def by_score(chosen: Array) -> Array:
+        """The rows of a mask by image and class, best first. Most rows never need sorting."""
+        rows = np.flatnonzero(chosen)
+        return rows[np.lexsort((-detections.scores[rows], cell[rows]))]
 
     ignored = np.zeros((len(detections), len(thresholds)), bool)
     on_crowd = pairs.take(annotations.crowd[pairs.object])
@@ -42,13 +46,14 @@ def match(
     usable = ~annotations.crowd[pairs.object]
     if limit is not None:
         past_limit = np.zeros(len(detections), bool)
-        past_limit[by_score] = ranks_in_runs(cell[by_score]) >= limit
+        crowded = by_score(detections.counts()[detections.image] > limit)
+        past_limit[crowded] = ranks_in_runs(cell[crowded]) >= limit
         ignored[past_limit] = True
         usable &= ~past_limit[pairs.row]
     pairs = pairs.take(usable)
 
     # In turn k, the k-th best detection of every image and class takes its best free object.
-    contenders = by_score[np.bincount(pairs.row, minlength=len(detections))[by_score] > 0]
+    contenders = by_score(np.bincount(pairs.row, minlength=len(detections)) > 0)
     turn = np.zeros(len(detections), np.int64)
     turn[contenders] = ranks_in_runs(cell[contenders])
     pairs = pairs.take(np.lexsort((pairs.object, pairs.iou, pairs.row, turn[pairs.row])))

@@ -34,7 +34,8 @@ def rank_by_class(
 ) -> list[Ranking]:
     """A ranking for each class that has objects. Ties go by image, then row, as in pycocotools."""
     matches = match(annotations, detections, thresholds)
-    order = np.lexsort((detections.image, -detections.scores, detections.label))
+    labels = detections.label.astype(np.uint16)  # 16 bits get NumPy's radix sort
+    order = np.lexsort((detections.image, -detections.scores, labels))
     order = order[~matches.ignored[order].all(axis=1)]
     objects = annotations.objects_per_class()
     by_class = np.split(order, np.searchsorted(detections.label[order], np.arange(1, len(objects))))

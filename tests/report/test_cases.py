@@ -34,7 +34,7 @@ def test_the_sides_may_differ_in_labels_boxes_and_order():
     before = [(0, "dog", BOX, 0.9), (1, "dog", BOX, 0.5)]
     after = [(1, "dog", (1, 0, 10, 10), 0.8), (0, "cat", BOX, 0.7)]
     assert galleries(before, after) == {
-        "corrected": [Case(0, 0, -1, 1), Case(1, 1, 1, 0)],
+        "corrected": [Case(1, 1, 1, 0), Case(0, 0, -1, 1)],
         "removed": [Case(0, 1, 0, -1)],
         "made wrong": [],
     }

@@ -80,13 +80,15 @@ def verdict(path):
 def test_each_verdict(tmp_path):
     truth, plain = at_random(0, images=40)
     better = replace(plain, scores=(plain.scores + match(truth, plain).iou) / 2)
-    shuffled = replace(plain, scores=np.random.default_rng(0).permutation(plain.scores))
+    one_image_better = replace(
+        plain, scores=np.where(plain.image == 0, better.scores, plain.scores)
+    )
     one_video = replace(truth, images=replace(truth.images, groups=np.zeros(40, np.int64)))
     for expected, arguments in {
         "AP rose by more than noise": (truth, better, plain),
         "AP fell by more than noise": (truth, plain.take(slice(0)), plain),
         "AP did not change": (truth, plain, plain),
-        "The change in AP is within noise": (truth, shuffled, plain),
+        "The change in AP is within noise": (truth, one_image_better, plain),
         "Too few independent images to tell a change from noise": (one_video, better, plain),
         "AP 0.00": (truth, plain.take(slice(0))),
         "AP -": (truth.take(slice(0)), plain),
