@@ -10,4 +10,4 @@ model:
     key: regression
 recipe:
   epochs: 6
-  learning_rate: 2e-3
+  learning_rate: 1e-3
