@@ -92,7 +92,7 @@ class Detector:
             probe = processor(images=upright[:1], size=self.size, do_normalize=False)
         except ValueError as error:
             raise InputError(f"{paths[0]}: cannot be resized for the model ({error})") from None
-        pixels = torch.from_numpy(np.stack(upright)).permute(0, 3, 1, 2)
+        pixels = torch.from_numpy(np.array(upright)).permute(0, 3, 1, 2)
         mode = "bicubic" if processor.resample == Resampling.BICUBIC else "bilinear"
         pixels = interpolate(pixels, probe["pixel_values"][0].shape[-2:], mode=mode, antialias=True)
         mean, spread = (

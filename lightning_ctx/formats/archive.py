@@ -29,7 +29,8 @@ from lightning_ctx.formats.table import (
 )
 from lightning_ctx.outputs import atomic
 
-MAX_CLASS_SCORES_BYTES = 32 << 30
+MAX_ARCHIVE_BYTES = 32 << 30
+MAX_ARCHIVE_EXPANSION = 500  # class vectors may be nearly all zeros
 VALUES_AT_ONCE = 1 << 21
 NUMBERS, IDS, TEXT = "fiu", "fiuU", "U"  # kinds of dtype
 
@@ -100,13 +101,18 @@ def _array(path: Path, archive: zipfile.ZipFile, name: str, kinds: str, *shape: 
     return values.reshape(member.shape, order="F" if member.by_column else "C")
 
 
+def _refuse_unpacking(path: Path, size: int) -> None:
+    files.refuse_size(path, size, MAX_ARCHIVE_BYTES)
+    files.refuse_bomb(path, path.stat().st_size, size, MAX_ARCHIVE_EXPANSION)
+
+
 def read_detections(path: Path) -> DetectionTable:
     with _opened(path) as archive:
         array, names = partial(_array, path, archive), archive.namelist()
         scores = array("score", NUMBERS, None).astype(np.float64)
         boxes = array("bbox", NUMBERS, len(scores), 4).astype(np.float64, order="C")
         image_ids, images = Distinct(), []
-        if "image_ids.npy" in names:
+        if {"image_ids.npy", "file_names.npy", "image_sizes.npy"} <= set(names):
             ids = array("image_ids", IDS, None).tolist()
             file_names = array("file_names", TEXT, len(ids)).tolist()
             sizes = array("image_sizes", NUMBERS, len(ids), 2).tolist()
@@ -164,7 +170,7 @@ class _ClassScores:
         """(rows.sum(), width) float16. Column c of the file goes to `columns[c]`, unless -1."""
         with _opened(self.path) as archive:
             member = _member(self.path, archive, "class_scores", NUMBERS, self.shape)
-            files.refuse_size(self.path, member.bytes, MAX_CLASS_SCORES_BYTES)
+            _refuse_unpacking(self.path, member.bytes)
             vectors = np.zeros((int(rows.sum()), width), np.float16)
             in_place = np.array_equal(columns, np.arange(width))
             kept_before = np.append(0, np.cumsum(rows))
@@ -204,7 +210,7 @@ def _rewrite(path: Path, out: Path, edit: Edit) -> None:
             old = _array(path, source, "category_id", NUMBERS, None)
             changed["category_id"] = np.where(edit.relabelled, numbers[edit.label], old)
         unpacked = sum(entry.file_size for entry in source.infolist())
-        files.refuse_size(path, unpacked, MAX_CLASS_SCORES_BYTES + files.MAX_FILE_BYTES)
+        _refuse_unpacking(path, unpacked)
         if damaged := source.testzip():
             raise InputError(f"{path}: `{damaged}` is damaged")
     with zipfile.ZipFile(path) as source, _created(out) as archive:

@@ -21,11 +21,9 @@ def refuse_size(path: Path, size: int, limit: int) -> None:
         raise InputError(f"{path}: holds more than the limit of {limit >> 20:,} MiB")
 
 
-def refuse_bomb(path: Path, packed: int, unpacked: int) -> None:
-    if unpacked > max(FREE_EXPANSION_BYTES, MAX_EXPANSION * packed):
-        raise InputError(
-            f"{path}: unpacks to more than the limit of {MAX_EXPANSION} times its size"
-        )
+def refuse_bomb(path: Path, packed: int, unpacked: int, limit: int = MAX_EXPANSION) -> None:
+    if unpacked > max(FREE_EXPANSION_BYTES, limit * packed):
+        raise InputError(f"{path}: unpacks to more than the limit of {limit} times its size")
 
 
 @contextmanager

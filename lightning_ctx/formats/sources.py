@@ -83,7 +83,7 @@ def _yolo_labels(
         raise InputError(
             f"{folder}: YOLO labels hold no image sizes; give the images with --images"
         )
-    listed = _own_class_list(folder) or listed
+    listed = class_list(text_rows.class_list_in(folder)) or listed
     return yolo.read_annotations(folder, entries, yolo.pair_by_stem(folder, entries), listed)
 
 
@@ -93,11 +93,6 @@ def _pictures_beside(labels: Path) -> Path | None:
         return labels
     twin = yolo.swap_folder(labels, "labels", "images")
     return twin if twin and twin.is_dir() else None
-
-
-def _own_class_list(folder: Path) -> list[ClassEntry] | None:
-    path = folder / text_rows.CLASS_LIST
-    return read_class_list(path) if path.is_file() else None
 
 
 def detection_table(path: Path) -> DetectionTable:

@@ -18,6 +18,11 @@ def text_files(folder: Path) -> list[Path]:
     return [path for path in files.listing(folder, [".txt"]) if path.name.lower() != CLASS_LIST]
 
 
+def class_list_in(folder: Path) -> Path | None:
+    found = files.listing(folder, [".txt"])
+    return next((path for path in found if path.name.lower() == CLASS_LIST), None)
+
+
 def lines(path: Path) -> Iterator[tuple[int, str]]:
     """The lines that hold something, with their numbers."""
     for number, line in enumerate(files.read_lines(path), 1):
@@ -63,8 +68,8 @@ class Rows:
 def write_folder(source: Path, out: Path, texts: dict[str, list[str]]) -> None:
     """Write files of lines as one folder, with the class list if `source` has one."""
     contents = {name: "".join(f"{line}\n" for line in rows) for name, rows in texts.items()}
-    if (source / CLASS_LIST).is_file():
-        contents[CLASS_LIST] = files.read_text(source / CLASS_LIST)
+    if names := class_list_in(source):
+        contents[names.name] = files.read_text(names)
     if out.is_dir():
         _refuse_replacing(out, contents)
     with atomic(out) as draft:

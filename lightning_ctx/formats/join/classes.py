@@ -151,8 +151,9 @@ def match_classes(
     numbers = [entry.number for entry in entries]
     named = has_names(entries_of(classes))
     known = [_known_numbering(classes, model)] if model else []
-    if None in numbers or (named and has_names(entries) and not listed):
-        places = by_name(entries, classes)
+    places = by_name(entries, classes)
+    own_names = named and has_names(entries) and (not listed or (places[used] >= 0).all())
+    if None in numbers or own_names:
         numbering = _numbering("by name", places, numbers, len(classes))
         if None in numbers:
             numbering = Numbering("by name", known[0].numbers if known else classes.ids)
@@ -166,17 +167,34 @@ def match_classes(
                 options.append(Numbering("by id", classes.ids))
         else:
             options = known + ([] if votes is None else _usual_numberings(classes))
+            if votes is None and table.relative:
+                _refuse_other_base(table, used, known[0])
         numbering = _choose(table, used, classes, options, votes, trusted=bool(listed and named))
         places = numbering.places(entries)
 
     if (unknown := used & (places < 0)).any():
         row = int(np.argmax(unknown[table.label]))
         shown = ", ".join(classes.names[:5]) + ", ..." * (len(classes) > 5)
+        remedy = ASK_FOR_CLASSES
+        if listed:
+            strangers = np.flatnonzero(by_name(listed, classes) < 0)
+            remedy = f"--classes has {len(listed)} names"
+            remedy += f", and {listed[strangers[0]]} is not one of those" if len(strangers) else ""
         raise InputError(
             f"{table.where(row)}: class {entries[table.label[row]]}, read {numbering.rule}, is not "
-            f"among {owner} classes ({shown})" + ("" if listed else f"; {ASK_FOR_CLASSES}")
+            f"among {owner} classes ({shown}); {remedy}"
         )
     return places, numbering
+
+
+def _refuse_other_base(table: Table, used: Array, known: Numbering) -> None:
+    """Ultralytics numbers one model's classes from 1 in JSON and from 0 in text."""
+    in_use = {table.classes[place].number for place in np.flatnonzero(used)}
+    if in_use and 0 not in known.numbers and max(known.numbers, default=0) not in in_use:
+        raise InputError(
+            f"{table.path}: YOLO text counts classes from 0, and the detections that the model was "
+            f"fitted on did not; {ASK_FOR_CLASSES}"
+        )
 
 
 def _choose(

@@ -29,7 +29,7 @@ class ImageIndex:
 
     def __init__(self, ids: list[Any], file_names: list[str]) -> None:
         stems = [stem(name) for name in file_names]
-        self.has_names = any(stems)
+        self.has_names, self._stem_at = any(stems), stems
         self._names, self._stems = _index(map(as_name, file_names)), _index(stems)
         self._stem_numbers = _index(map(as_key, stems))
         self._ids = _index(map(as_key, ids)) | _index(id for id in ids if isinstance(id, str))
@@ -42,11 +42,15 @@ class ImageIndex:
         return self._ids.get(id, self._ids.get(as_key(id), MISSING))
 
     def by_name(self, name: str) -> int:
-        """By whole name, then stem, then number: Ultralytics writes the stem 000017 as 17."""
+        """By the path's longest known end, then stem, then number: 000017 may be written 17."""
         name, own_stem = as_name(name), stem(name)
-        for places, key in (self._names, name), (self._stems, name), (self._stems, own_stem):
-            if key in places:
-                return places[key]
+        parts = name.split("/")
+        for ending in ("/".join(parts[start:]) for start in range(len(parts))):
+            if ending in self._names:
+                return self._names[ending]
+        for key in name, own_stem:
+            if key in self._stems:
+                return self._stems[key]
         return self._stem_numbers.get(as_key(own_stem), MISSING)
 
     def id_as_stem(self, id: Any) -> int:
@@ -55,9 +59,12 @@ class ImageIndex:
         return self._stem_numbers.get(as_key(id), MISSING)
 
     def find(self, image: ImageEntry) -> int:
-        if image.file_name and self.has_names:
-            return self.by_name(image.file_name)
         place = self.by_id(image.id)
+        if image.file_name and self.has_names:
+            named = self.by_name(image.file_name)
+            agrees = place >= 0 and self._stem_at[place] == stem(image.file_name)
+            settled = named == AMBIGUOUS and agrees and image.has_size  # a full file's own id
+            return place if settled else named
         if place == MISSING and image.file_name:
             return self.by_id(stem(image.file_name))
         return place
@@ -117,6 +124,8 @@ def _refuse_merging(table: Table, places: Array, used: Array) -> None:
     first: dict[int, ImageEntry] = {}
     for place in np.flatnonzero(used & (places >= 0)):
         image = table.images[place]
+        if not image.file_name:
+            continue
         other = first.setdefault(int(places[place]), image)
         if as_name(other.file_name) != as_name(image.file_name):
             raise InputError(f"{table.path}: {other} and {image} both match one image")
