@@ -1,108 +1,92 @@
 """One experiment: train a network, test its best epoch, and report it as it is."""
 
-import sys
+import math
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
 
+import torch
 from pytorch_lightning import Trainer
 
-from lightning_ctx.callbacks.checkpoints import Checkpoints, read_checkpoint
+from lightning_ctx.callbacks.checkpoints import Checkpoints, Trained, read_checkpoint
 from lightning_ctx.callbacks.evaluation import Gathering
-from lightning_ctx.callbacks.history import History, Row
+from lightning_ctx.callbacks.history import History
 from lightning_ctx.callbacks.progress import ProgressBar
+from lightning_ctx.data.cache import digest
 from lightning_ctx.data.datamodule import DetectionData
-from lightning_ctx.data.sources import DataSettings
 from lightning_ctx.distributed import processes
 from lightning_ctx.errors import InputError, say
 from lightning_ctx.modules import RescoringModule
-from lightning_ctx.results import publish
-from lightning_ctx.run_folder import RunFolder, claim_folder
-from lightning_ctx.settings import Config, section
-from lightning_ctx.tracking import Tracker
+from lightning_ctx.results import publish, repeat_results, tracking
+from lightning_ctx.run_folder import RunFolder, Sweep, claimed_folder
+from lightning_ctx.run_settings import run_settings
+from lightning_ctx.settings import Config
 from lightning_ctx.training import build_trainer, train, untrained_module
 
 
-def run_experiment(config: Config, sweep: Path | None = None) -> dict[str, Any] | None:
-    """What goes into metrics.json; None on all processes but the first."""
-    settings = section(config, "data", DataSettings)
-    data = DetectionData.from_settings(settings, config["seed"])
-    assert data.val is not None and data.test is not None
-    untrained_module(config, data)  # refuses bad settings before anything is written
+def run_experiment(config: Config, sweep: Sweep | None = None) -> None:
+    """Every process runs this. The first alone writes the run's folder."""
+    settings = run_settings(config)
     trainer = build_trainer(config, validates=True)
+    tested = None if settings.checkpoint is None else Path(settings.checkpoint).expanduser()
+    checkpoint = None if tested is None else read_checkpoint(tested)
+    data = DetectionData.from_settings(settings.data, settings.seed)
+    assert data.val is not None and data.test is not None
+    module = _working_module(config, data)
+    trained = Trained.of(config, data, module.network)
     gathering = Gathering(data.val, data.test)
-    history = History(gathering, config["evaluator"])
+    history = History(gathering, settings.evaluator)
+    if tested is not None and checkpoint is not None:
+        trained.check_testable(tested, checkpoint, history.state_key)
 
     with ExitStack() as cleanup:
         folder, tracker = None, None
         if trainer.is_global_zero:
-            folder, lock = claim_folder(config, data.fingerprint(), sweep)
-            cleanup.callback(lock.release)
-            tracker = _start_tracking(config, folder, history, cleanup)
-        cleanup.enter_context(processes(trainer))
-        folder = trainer.strategy.broadcast(folder)
-        assert folder is not None
+            inputs = digest(data.fingerprint(), [tested] if tested else [])
+            folder = cleanup.enter_context(claimed_folder(config, inputs, sweep))
+            if folder.metrics.exists():
+                repeat_results(folder)
+                folder = None
+            else:
+                tracker = cleanup.enter_context(tracking(config, folder, history))
 
-        if config["checkpoint"] is None:
-            module = _train(config, trainer, data, folder, history)
-        else:
-            module = _restore(config, data, history)
-        module.network.load_state_dict(trainer.strategy.broadcast(history.chosen_weights))
-        trainer.callbacks = [gathering]  # type: ignore[attr-defined]
-        trainer.test(module, datamodule=data, verbose=False)
-        if tracker is None:
-            return None
-        return publish(config, folder, data, module.network, gathering.detections, history, tracker)
+        with processes(trainer, config):
+            if (folder := trainer.strategy.broadcast(folder)) is None:
+                return
+            if checkpoint is None:
+                again = "the same command" + (f" with out={sweep.folder}" if sweep else "")
+                saver = Checkpoints(folder.checkpoint, settings.checkpoint_every, trained, again)
+                callbacks = [gathering, history, saver, ProgressBar(f"Training {settings.name}")]
+                module = train(config, trainer, data, callbacks, _resume_point(trainer, folder))
+            else:
+                history.load_state_dict(checkpoint["callbacks"][history.state_key])
+            module.network.load_state_dict(trainer.strategy.broadcast(history.chosen_weights))
+            trainer.callbacks = [gathering]  # type: ignore[attr-defined]
+            trainer.test(module, datamodule=data, verbose=False)
 
-
-def _start_tracking(
-    config: Config, folder: RunFolder, history: History, cleanup: ExitStack
-) -> Tracker:
-    simulated = config["data"]["detector"] is not None
-    say(f"Run folder: {folder.path}" + (" (the detections are SIMULATED)" if simulated else ""))
-    tags = [config["name"], "simulated" if simulated else "real", *config["logger"]["tags"]]
-    options = config["logger"] | {
-        "tags": tags,
-        "group": config["logger"]["group"] or config["name"],
-    }
-    tracker = Tracker(folder.path, config, name=f"{config['name']}-seed{config['seed']}", **options)
-    cleanup.callback(lambda: tracker.finish(exit_code=int(sys.exception() is not None)))
-    history.listeners += [
-        _say_epoch,
-        tracker.log_epoch,
-        lambda _: folder.write_history(history.rows),
-    ]
-    return tracker
+        if tracker is not None:
+            publish(config, folder, data, module.network, gathering.detections, history, tracker)
 
 
-def _say_epoch(row: Row) -> None:
-    ours, theirs = (100 * (row[name] or 0) for name in ("val/AP", "val_detector/AP"))
-    losses = f"train loss {row['train/loss']:.4f}  val loss {row['val/loss']:.4f}"
-    say(f"epoch {row['epoch']:3}  {losses}  val AP {ours:.2f} (detector {theirs:.2f})")
+def _working_module(config: Config, data: DetectionData) -> RescoringModule:
+    """The untrained module, tried on one image: torch is the judge of a layer's settings."""
+    try:
+        module = untrained_module(config, data)
+        batch = data.one_image(module.network)
+        with torch.no_grad():
+            assert batch.targets is not None
+            loss = float(module.eval().loss(module.network(batch), batch, batch.targets))
+    except InputError:
+        raise
+    except (ArithmeticError, IndexError, RuntimeError, TypeError, ValueError) as error:
+        cause = str(error).partition("\n")[0]
+        raise InputError(f"the model does not work with these settings: {cause}") from error
+    if not math.isfinite(loss):
+        raise InputError(f"the model does not work with these settings: its loss is {loss}")
+    return module
 
 
-def _train(
-    config: Config, trainer: Trainer, data: DetectionData, folder: RunFolder, history: History
-) -> RescoringModule:
-    resume = trainer.strategy.broadcast(folder.checkpoint if folder.checkpoint.exists() else None)
-    if resume and trainer.is_global_zero:
-        say(f"Continuing from {resume}")
-    classes = list(data.train.annotations.classes.names)
-    checkpoints = Checkpoints(folder.checkpoint, config["checkpoint_every"], config, classes)
-    callbacks = [history.gathering, history, checkpoints, ProgressBar(f"Training {config['name']}")]
-    return train(config, trainer, data, callbacks, resume)
-
-
-def _restore(config: Config, data: DetectionData, history: History) -> RescoringModule:
-    """The module for a checkpoint that is only to be tested; `history` gets its weights."""
-    path = Path(config["checkpoint"]).expanduser()
-    checkpoint = read_checkpoint(path)
-    header = checkpoint["lightning_ctx"]
-    if header["config"]["model"]["network"] != config["model"]["network"]:
-        raise InputError(f"{path}: holds another network: {header['config']['model']['network']}")
-    if tuple(header["classes"]) != data.train.annotations.classes.names:
-        raise InputError(f"{path}: was trained on other classes")
-    history.load_state_dict(checkpoint["callbacks"][history.state_key])
-    if not history.rows:
-        raise InputError(f"{path}: was saved before the end of the first epoch")
-    return untrained_module(config, data)
+def _resume_point(trainer: Trainer, folder: RunFolder) -> Path | None:
+    path = trainer.strategy.broadcast(folder.checkpoint if folder.checkpoint.exists() else None)
+    if path and trainer.is_global_zero:
+        say(f"Continuing from {path}")
+    return path

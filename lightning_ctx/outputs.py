@@ -18,21 +18,28 @@ def atomic(path: Path) -> Iterator[Path]:
 
     A folder that is already there is replaced whole, so the caller checks that it is its own.
     """
+    if path.exists() and not path.is_file() and not path.is_dir():
+        raise InputError(f"{path}: is a device or a pipe; give the path of a file")
     path = path.resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
     scratch = Path(tempfile.mkdtemp(prefix=DRAFT_PREFIX, dir=path.parent))
-    draft = scratch / "new" / path.name
+    draft, old = scratch / "new" / path.name, scratch / "old"
     try:
         draft.parent.mkdir()
         yield draft
+        for file in filter(Path.is_file, [draft, *draft.rglob("*")]):
+            with file.open("rb+") as written:
+                os.fsync(written.fileno())
         if draft.is_dir() and path.is_dir():
-            path.rename(scratch / "old")
+            path.rename(old)
         draft.replace(path)
     except OSError as error:
         if error.filename is None or str(error.filename).startswith(str(scratch)):
             raise OSError(error.errno, error.strerror or str(error), str(path)) from error
         raise
     finally:
+        if old.exists() and not path.exists():  # stopped between the two renames
+            old.rename(path)
         shutil.rmtree(scratch, ignore_errors=True)
 
 
@@ -43,10 +50,8 @@ def remove_drafts(folder: Path) -> None:
 
 
 def write_atomic(path: Path, content: bytes | str) -> None:
-    with atomic(path) as draft, draft.open("wb") as file:
-        file.write(content.encode() if isinstance(content, str) else content)
-        file.flush()
-        os.fsync(file.fileno())
+    with atomic(path) as draft:
+        draft.write_bytes(content.encode() if isinstance(content, str) else content)
 
 
 def refuse_overwriting(out: Path, inputs: Iterable[Path | None]) -> None:

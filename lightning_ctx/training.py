@@ -1,9 +1,11 @@
 """Train one network: the path that every experiment and `fit` take."""
 
 import logging
+import os
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import torch
 from pytorch_lightning import Callback, Trainer
@@ -14,6 +16,7 @@ from lightning_ctx.callbacks.checkpoints import CheckpointFiles
 from lightning_ctx.data.datamodule import DetectionData
 from lightning_ctx.errors import InputError
 from lightning_ctx.modules import RescoringModule, build_module
+from lightning_ctx.run_settings import TrainerSettings, checked
 from lightning_ctx.settings import Config
 
 
@@ -22,11 +25,11 @@ def build_trainer(config: Config, validates: bool) -> Trainer:
         logging.getLogger(library).setLevel(logging.WARNING)
     disable_possible_user_warnings()
     warnings.filterwarnings("ignore", module="pytorch_lightning.utilities._pytree")
-    settings = dict(config["trainer"])
+    settings = dict(vars(checked(config["trainer"], TrainerSettings, "trainer")))
     if settings["accelerator"] == "auto":  # Lightning would take Apple's MPS, which lacks float64
         settings["accelerator"] = "cuda" if torch.cuda.is_available() else "cpu"
     try:
-        return Trainer(
+        trainer = Trainer(
             max_epochs=config["recipe"]["epochs"],
             limit_val_batches=None if validates else 0,
             num_sanity_val_steps=0,
@@ -38,8 +41,30 @@ def build_trainer(config: Config, validates: bool) -> Trainer:
             plugins=[CheckpointFiles()],
             **settings,
         )
+        _check_processes(trainer)
     except (MisconfigurationException, TypeError, ValueError) as error:
-        raise InputError(f"bad trainer settings: {error}") from error
+        raise InputError(f"bad trainer settings: {' '.join(str(error).split())}") from error
+    if not validates and trainer.world_size > 1:
+        raise InputError("fit runs on one process; experiments run on many")
+    _leave_signals_alone(trainer)
+    return trainer
+
+
+def _check_processes(trainer: Trainer) -> None:
+    if (cluster := getattr(trainer.strategy, "cluster_environment", None)) is not None:
+        cluster.validate_settings(trainer.num_devices, trainer.num_nodes)
+    elif "TORCHELASTIC_RUN_ID" in os.environ and os.environ["WORLD_SIZE"] != "1":
+        raise ValueError("torchrun started several processes, which need trainer=ddp")
+
+
+def _leave_signals_alone(trainer: Any) -> None:
+    """Lightning has no option for this.
+
+    On SIGTERM it would save nothing and exit with status 0, and under DDP it would wait for the
+    device in every step to ask whether one has come. `Checkpoints` does the job instead.
+    """
+    trainer._signal_connector.register_signal_handlers = lambda: None
+    trainer.fit_loop.epoch_loop._broadcast_sigterm_tensor = lambda: None
 
 
 def untrained_module(config: Config, data: DetectionData) -> RescoringModule:

@@ -1,6 +1,6 @@
-# NCCL on GPUs, gloo on CPUs. Under torchrun or SLURM, devices is the processes on each node.
+# NCCL on GPUs, gloo on CPUs. torchrun and SLURM give both counts; without them, every GPU is used.
 defaults:
   - default
 strategy: ddp
-devices: auto
-num_nodes: 1
+devices: ${oc.decode:${oc.env:LOCAL_WORLD_SIZE,${oc.env:SLURM_NTASKS_PER_NODE,auto}}}  # on each node
+num_nodes: ${oc.decode:${oc.env:GROUP_WORLD_SIZE,${oc.env:SLURM_NNODES,"1"}}}

@@ -1,9 +1,13 @@
 """One checkpoint, replaced atomically: after each epoch, every so many steps, and on a signal."""
 
+from __future__ import annotations
+
 import io
 import pickle
 import signal
-import sys
+import zipfile
+from contextlib import ExitStack
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -11,21 +15,28 @@ import torch
 from pytorch_lightning import Callback, LightningModule, Trainer
 from pytorch_lightning.plugins.io import TorchCheckpointIO
 
+from lightning_ctx.data.datamodule import DetectionData
 from lightning_ctx.errors import InputError, say
+from lightning_ctx.networks import Network
 from lightning_ctx.outputs import write_atomic
 from lightning_ctx.saved_model import check_format
 from lightning_ctx.settings import Config
+from lightning_ctx.signals import exit_for, on_stop_signal
 
 FORMAT = 1
-STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 STEPS_BETWEEN_VOTES = 10  # processes must agree to stop, and asking waits for the device
+_DAMAGE = (zipfile.BadZipFile, pickle.UnpicklingError, RuntimeError, EOFError, LookupError)
 
 
 def read_checkpoint(path: Path) -> dict[str, Any]:
+    content = io.BytesIO(path.read_bytes())
     try:
-        checkpoint = torch.load(io.BytesIO(path.read_bytes()), "cpu", weights_only=True)
+        if zipfile.ZipFile(content).testzip():  # torch.load compares no checksums
+            raise zipfile.BadZipFile
+        content.seek(0)
+        checkpoint = torch.load(content, "cpu", weights_only=True)
         found = checkpoint["lightning_ctx"]["format"]
-    except (pickle.UnpicklingError, RuntimeError, EOFError, LookupError, ValueError) as error:
+    except (*_DAMAGE, TypeError, ValueError) as error:
         raise InputError(f"{path}: not a lightning-ctx checkpoint, or a damaged one") from error
     check_format(path, "checkpoint", found, FORMAT)
     return checkpoint
@@ -41,25 +52,47 @@ class CheckpointFiles(TorchCheckpointIO):
         return read_checkpoint(Path(path))
 
 
+@dataclass(frozen=True)
+class Trained:
+    """What a checkpoint says of its weights."""
+
+    config: Config
+    classes: list[str]
+    class_scores: bool
+    format: int = FORMAT
+
+    @classmethod
+    def of(cls, config: Config, data: DetectionData, network: Network) -> Trained:
+        return cls(config, list(data.train.annotations.classes.names), data.serves_vectors(network))
+
+    def check_testable(self, path: Path, checkpoint: dict[str, Any], history_key: str) -> None:
+        saved = Trained(**checkpoint["lightning_ctx"])
+        if (network := saved.config["model"]["network"]) != self.config["model"]["network"]:
+            name = saved.config["name"]
+            raise InputError(f"{path}: holds another network, from the run {name!r}: {network}")
+        if saved.classes != self.classes:
+            raise InputError(f"{path}: was trained on other classes")
+        if saved.class_scores != self.class_scores:
+            had = "with" if saved.class_scores else "without"
+            raise InputError(f"{path}: was trained {had} class vectors, unlike these detections")
+        if not checkpoint["callbacks"][history_key]["rows"]:
+            raise InputError(f"{path}: was saved before the end of the first epoch")
+
+
 class Checkpoints(Callback):
-    def __init__(self, path: Path, every_steps: int, config: Config, classes: list[str]) -> None:
-        self.path, self.every_steps = path, every_steps
-        self.header = {"format": FORMAT, "config": config, "classes": classes}
-        self.signal_number = 0
+    """`again` says in words what continues the run."""
+
+    def __init__(self, path: Path, every_steps: int, trained: Trained, again: str) -> None:
+        self.path, self.every_steps, self.trained, self.again = path, every_steps, trained, again
+        self.signal_number, self.handlers = 0, ExitStack()
 
     def on_save_checkpoint(
         self, trainer: Trainer, pl_module: LightningModule, checkpoint: dict[str, Any]
     ) -> None:
-        checkpoint["lightning_ctx"] = self.header
+        checkpoint["lightning_ctx"] = asdict(self.trained)
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        # In place of Lightning's handlers, which save nothing and exit with status 0.
-        self.earlier_handlers = {n: signal.signal(n, self._note_signal) for n in STOP_SIGNALS}
-
-    def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        self._stop_if_signalled(trainer)
-        for number, handler in self.earlier_handlers.items():
-            signal.signal(number, handler)
+        self.handlers.enter_context(on_stop_signal(self._note_signal))
 
     def on_train_batch_end(
         self, trainer: Trainer, pl_module: LightningModule, *_: Any, **__: Any
@@ -75,10 +108,17 @@ class Checkpoints(Callback):
         self._save(trainer)
         self._stop_if_signalled(trainer)
 
+    def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        self.handlers.close()
+        self._stop_if_signalled(trainer)
+
+    def on_exception(self, *_: Any, **__: Any) -> None:
+        self.handlers.close()
+
     def _save(self, trainer: Trainer) -> None:
         trainer.save_checkpoint(self.path, weights_only=False)
 
-    def _note_signal(self, number: int, frame: Any) -> None:
+    def _note_signal(self, number: int) -> None:
         self.signal_number = number
 
     def _stop_if_signalled(self, trainer: Trainer, save: bool = False) -> None:
@@ -87,5 +127,5 @@ class Checkpoints(Callback):
         if save:
             self._save(trainer)
         if trainer.is_global_zero:
-            say(f"Stopped and saved at step {trainer.global_step}; the same command continues.")
-        sys.exit(128 + (self.signal_number or signal.SIGTERM))
+            say(f"Stopped and saved at step {trainer.global_step}; {self.again} continues.")
+        exit_for(self.signal_number or signal.SIGTERM)

@@ -1,5 +1,6 @@
 """A row of figures for each epoch, and the weights of the epoch with the best validation AP."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -8,6 +9,7 @@ from pytorch_lightning import Callback, LightningModule, Trainer
 from torch import Tensor
 
 from lightning_ctx.callbacks.evaluation import Gathering
+from lightning_ctx.errors import InputError
 from lightning_ctx.metrics.summary import evaluate
 from lightning_ctx.modules import RescoringModule
 
@@ -31,13 +33,12 @@ class History(Callback):
 
     def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         assert isinstance(pl_module, RescoringModule)
-        summed = torch.as_tensor(self.summed_loss, device=pl_module.device)
-        loss = (
-            float(trainer.strategy.reduce(summed, reduce_op="mean")) / trainer.num_training_batches
-        )
+        loss = self._pooled_loss(trainer) / trainer.num_training_batches
         self.summed_loss = 0.0
         if not trainer.is_global_zero:
             return
+        if not math.isfinite(loss + self.gathering.loss):
+            raise InputError("training diverged; try a lower recipe.learning_rate")
         row: Row = {"epoch": len(self.rows) + 1, "step": trainer.global_step}
         row |= {"train/loss": loss, "val/loss": self.gathering.loss}
         row |= self._figures("val", "rescored")
@@ -54,6 +55,16 @@ class History(Callback):
             self.chosen_weights = {name: value.cpu().clone() for name, value in weights.items()}
             self.chosen_epoch = row["epoch"]
         self._add(row)
+
+    def on_save_checkpoint(
+        self, trainer: Trainer, pl_module: LightningModule, checkpoint: dict[str, Any]
+    ) -> None:
+        checkpoint["callbacks"][self.state_key]["summed_loss"] = self._pooled_loss(trainer)
+
+    def _pooled_loss(self, trainer: Trainer) -> float:
+        """The mean over the processes. Every process must call it."""
+        summed = torch.as_tensor(self.summed_loss, device=trainer.strategy.root_device)
+        return float(trainer.strategy.reduce(summed.clone(), reduce_op="mean"))
 
     @property
     def chosen_row(self) -> Row:
@@ -74,7 +85,6 @@ class History(Callback):
             "rows": self.rows,
             "chosen_epoch": self.chosen_epoch,
             "chosen_weights": self.chosen_weights,
-            "summed_loss": float(self.summed_loss),
         }
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:

@@ -1,33 +1,68 @@
 """The Hydra entry behind `python run.py` and `lightning-ctx run`."""
 
+import os
 import sys
 from pathlib import Path
 
 import hydra
 from hydra.core.hydra_config import HydraConfig
+from hydra.errors import HydraException
 from hydra.types import RunMode
 from omegaconf import DictConfig
+from omegaconf.errors import OmegaConfBaseException
 
-from lightning_ctx.errors import exit_on_error, say
-from lightning_ctx.settings import CONFIG_ROOT, resolved
+from lightning_ctx.distributed import inherited_job
+from lightning_ctx.errors import InputError, exit_on_error
+from lightning_ctx.run_folder import Sweep
+from lightning_ctx.settings import CONFIG_ROOT, Config, resolved
+from lightning_ctx.signals import on_stop_signal
+
+QUOTING = "Quote a value that has spaces, commas or other special characters: \"out='my runs'\""
 
 
 def main(entry_words: int = 1) -> None:
     """Run the overrides in sys.argv that follow its first `entry_words`."""
-    entry, sys.argv[1:] = sys.argv[:entry_words], sys.argv[entry_words:]
+    with on_stop_signal(), exit_on_error():
+        if (config := inherited_job()) is not None:
+            return _run(config, None)
+        try:
+            _run_overrides(entry_words)
+        except (HydraException, OmegaConfBaseException) as error:
+            raise InputError(_one_line(error)) from error
+
+
+def _run_overrides(entry_words: int) -> None:
+    command_line, sweep = sys.argv, Sweep()
 
     @hydra.main(str(CONFIG_ROOT), "config", version_base="1.3")
     def job(config: DictConfig) -> None:
-        from lightning_ctx.experiment import run_experiment
-
-        settings = HydraConfig.get()
-        sweep = Path(settings.sweep.dir) if settings.mode == RunMode.MULTIRUN else None
-        # DDP starts its other processes from sys.argv: they must run this job, not the sweep.
-        search = [p.path for p in settings.runtime.config_sources if p.provider == "command-line"]
-        sys.argv = [*entry, *(f"--config-dir={path}" for path in search), *settings.overrides.task]
+        sys.argv = command_line  # DDP starts its other processes from it
+        sweeping = HydraConfig.get().mode == RunMode.MULTIRUN
+        if sweeping:
+            sweep.folder = Path(HydraConfig.get().sweep.dir)
+        # Hydra would catch an exception, and go on to a sweep's next job.
         with exit_on_error():
-            run_experiment(resolved(config), sweep)
-        if sweep is not None:
-            say(f"To compare the sweep's runs: lightning-ctx compare {sweep}")
+            _run(resolved(config), sweep if sweeping else None)
 
+    sys.argv = [command_line[0], *command_line[entry_words:]]
+    os.environ["HYDRA_FULL_ERROR"] = "1"  # so that Hydra raises its errors, not prints them
     job()
+
+
+def _run(config: Config, sweep: Sweep | None) -> None:
+    from lightning_ctx.experiment import run_experiment
+
+    run_experiment(config, sweep)
+
+
+def _one_line(error: Exception) -> str:
+    text = str(error)
+    for detail in ("Config search path:", "To append to your config", "See https:", "  full_key:"):
+        text = text.partition(detail)[0]
+    if "Could not override" in text:
+        text += "There is no such setting; --help lists them."
+    if override := getattr(error, "override", None):
+        text = f"cannot read the override {override!r}. {QUOTING}"
+    if setting := getattr(error, "full_key", None):
+        text = f"bad setting {setting}: {text}"
+    return " ".join(text.split())

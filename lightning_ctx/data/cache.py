@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, fields
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 import numpy as np
@@ -16,7 +16,7 @@ from lightning_ctx.batch import Ranked
 from lightning_ctx.data.labelled import LabelledSet
 from lightning_ctx.detections import Annotations, Array, Classes, Detections, Images
 from lightning_ctx.errors import say
-from lightning_ctx.outputs import atomic, remove_drafts, write_atomic
+from lightning_ctx.outputs import atomic, remove_drafts
 
 # A set's annotations, then its runs of consecutive images with their detections.
 Parts = tuple[Annotations, Iterable[tuple[Annotations, Detections]]]
@@ -29,10 +29,15 @@ MAKERS = (
 )
 
 
+# Plain numbers and text only: NumPy would take the bytes of an object column for pointers.
+DType = Annotated[str, msgspec.Meta(pattern=r"^[<>|]([biuf][1248]|U\d+)$")]
+IMAGES_BETWEEN_NOTES = 20_000
+
+
 @dataclass(frozen=True)
 class Index:
     classes: Classes
-    columns: dict[str, tuple[str, list[int]]]  # dtype and shape
+    columns: dict[str, tuple[DType, list[int]]]  # dtype and shape
 
 
 def default_folder() -> Path:
@@ -68,7 +73,7 @@ def cached(folder: Path, key: str, make: Callable[[], Parts]) -> LabelledSet:
                 remove_drafts(entry.parent)
                 with atomic(entry) as draft:
                     _write(draft, *make())
-    return _open(entry)
+    return _open(entry, key)
 
 
 def _write(
@@ -95,9 +100,9 @@ def _write(
         append("targets", part.targets)
         append("layout", {"counts": ranked.counts(), "file_order": part.file_order})
         first_image += len(objects.images)
-        if first_image % 20_000 == 0:
+        if first_image % IMAGES_BETWEEN_NOTES == 0:
             say(f"Cached {first_image:,} of {len(annotations.images):,} images")
-    write_atomic(folder / "index.json", msgspec.json.encode(Index(classes, columns)))
+    (folder / "index.json").write_bytes(msgspec.json.encode(Index(classes, columns)))
 
 
 def _read_index(entry: Path) -> Index:
@@ -114,7 +119,7 @@ def _is_whole(entry: Path) -> bool:
         return False
 
 
-def _open(entry: Path) -> LabelledSet:
+def _open(entry: Path, key: str) -> LabelledSet:
     index = _read_index(entry)
     groups: dict[str, dict[str, Array]] = {}
     for file, (dtype, shape) in index.columns.items():
@@ -131,4 +136,5 @@ def _open(entry: Path) -> LabelledSet:
         Ranked(detections, np.append(0, np.cumsum(groups["layout"]["counts"]))),
         groups["targets"],
         groups["layout"]["file_order"],
+        key,
     )

@@ -20,6 +20,11 @@ class LabelledSet:
     ranked: Ranked
     targets: dict[str, Array]
     file_order: Array  # (N,) sorts each image's rows as in their file; COCO breaks ties by it
+    key: str = ""  # for the files and settings that a cached set was made from
+
+    @property
+    def has_class_scores(self) -> bool:
+        return self.ranked.detections.class_scores is not None
 
     @classmethod
     def of(cls, annotations: Annotations, detections: Detections) -> LabelledSet:

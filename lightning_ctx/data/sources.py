@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
+import msgspec
 import numpy as np
 
 from lightning_ctx import formats
@@ -11,9 +12,11 @@ from lightning_ctx.data.cache import Parts, cached, default_folder, digest
 from lightning_ctx.data.labelled import LabelledSet
 from lightning_ctx.detections import IMAGES_AT_ONCE, Classes
 from lightning_ctx.errors import InputError
-from lightning_ctx.settings import Positive, Share
+from lightning_ctx.settings import Positive
 from lightning_ctx.synthetic.detector import SimulatedDetector
 from lightning_ctx.synthetic.scenes import make_scenes
+
+HeldOutShare = Annotated[float, msgspec.Meta(gt=0, lt=1)]
 
 
 @dataclass(frozen=True)
@@ -29,11 +32,11 @@ class DataSettings:
     classes: str | None
     group: str | None
     detector: dict[str, Any] | None
-    only_classes: list[str] | None
+    only_classes: Annotated[list[str], msgspec.Meta(min_length=1)] | None
     most_images: Positive | None
-    seed: int
-    val_share: Share
-    test_share: Share
+    seed: Annotated[int, msgspec.Meta(ge=0)]
+    val_share: HeldOutShare
+    test_share: HeldOutShare
     most_held_out: Positive
     flip: bool
     cache: str | None
@@ -67,11 +70,23 @@ def _load(
         None if path is None else Path(path).expanduser()
         for path in (annotations, detections, settings.images, settings.classes)
     ]
-    shaping = ("scenes", "group", "detector", "only_classes", "most_images", "seed")
-    contents = [path and digest(None, formats.input_files(path)) for path in paths]
-    key = digest([[getattr(settings, name) for name in shaping], contents, known])
+
+    def contents() -> list[str | None]:
+        return [path and digest(None, formats.input_files(path)) for path in paths]
+
+    def make() -> Parts:
+        parts = _read(settings, known, *paths)
+        if contents() != keyed_contents:
+            raise InputError("an input file changed while it was read; run again")
+        return parts
+
+    shaping = ["group", "detector", "only_classes", "most_images"]
+    shaping += ["scenes"] * (annotations is None)
+    shaping += ["seed"] * (annotations is None or settings.most_images is not None)
+    keyed_contents = contents()
+    key = digest([{name: getattr(settings, name) for name in shaping}, keyed_contents, known])
     folder = Path(settings.cache).expanduser() if settings.cache else default_folder()
-    return cached(folder, key, lambda: _read(settings, known, *paths))
+    return cached(folder, key, make)
 
 
 def _read(settings: DataSettings, known: Classes | None, *paths: Path | None) -> Parts:
