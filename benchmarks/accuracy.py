@@ -1,0 +1,154 @@
+"""AP gain on the six real sets: python -m benchmarks.accuracy [--seeds 3] [--peer-seeds 1]
+
+`relation` goes through the `fit` and `rescore` commands and is scored by pycocotools. The other
+rows use the default evaluator, which the tests hold equal to it.
+"""
+
+import argparse
+from functools import cache, partial
+
+import numpy as np
+
+from benchmarks import peers
+from benchmarks.measuring import cli, print_markdown, remembered
+from benchmarks.sets import SETS, files
+from lightning_ctx import Rescorer, formats
+from lightning_ctx.metrics.summary import evaluate
+from lightning_ctx.settings import compose_config
+
+CUT = 0.25
+HEADER = ["", *(name.split("/")[1] for name in SETS), "mean"]
+
+
+@cache
+def pair(name, split):
+    return formats.read_pair(*files(name, split))
+
+
+def gain(name, after, before=None, backend="hotcoco"):
+    annotations, detections = pair(name, "test")
+    old = evaluate(annotations, detections if before is None else before).figures["AP"]
+    return 100 * (evaluate(annotations, after, backend).figures["AP"] - old)
+
+
+def gains(name, rescorer):
+    """With and without moved boxes, on the whole test file and on one cut at 0.25."""
+    whole = pair(name, "test")[1]
+    return {
+        f"{form} {part}": gain(name, rescorer.rescore(rows, form == "boxes"), rows)
+        for form in ("scores", "boxes")
+        for part, rows in (("whole", whole), ("cut", whole.take(whole.scores >= CUT)))
+    }
+
+
+def through_commands(name, seed):
+    def run(folder):
+        annotations, detections = files(name, "fit")
+        paths = ["--annotations", annotations, "--detections", detections]
+        fit = cli("fit", *paths, "--out", folder / "model", "--seed", seed)
+        result = gains(name, Rescorer.load(folder / "model"))
+        result |= {"model": str(folder / "model"), "seconds": fit.seconds}
+        result |= {"cpu_seconds": fit.cpu_seconds, "megabytes": fit.megabytes}
+
+        (images, detections), (truth, before) = files(name, "test"), pair(name, "test")
+        for form, options in (("scores", []), ("boxes", ["--refine-boxes"])):
+            out = folder / "rescored.json"
+            cli("rescore", folder / "model", detections, "--images", images, "--out", out, *options)
+            after = formats.read_detections(out, truth)
+            out.unlink()
+            result[f"{form} whole"] = gain(name, after, backend="pycocotools")
+            result[f"{form} LaECE"] = 100 * evaluate(truth, after).figures["LaECE"]
+        return result | {"detector LaECE": 100 * evaluate(truth, before).figures["LaECE"]}
+
+    return remembered(f"relation/{name}/{seed}", run)
+
+
+def fitted(model, images, name, seed):
+    def run(folder):
+        from lightning_ctx.guard import fit_guarded
+
+        data = pair(name, "fit")
+        if images is not None:
+            chosen = np.sort(np.random.default_rng(seed).permutation(len(data[0].images))[:images])
+            data = [part.on_images(chosen) for part in data]
+        card, network, _ = fit_guarded(compose_config(model, ["data=files", f"seed={seed}"]), *data)
+        return gains(name, Rescorer(card, network))
+
+    return remembered(f"{model}-{images or 'all'}/{name}/{seed}", run)
+
+
+def simple_peer(method, name, seed):
+    def run(folder):
+        after = method(*pair(name, "fit"), pair(name, "test")[1], seed)
+        return {"scores whole": gain(name, after)}
+
+    return remembered(f"{method.__name__}/{name}/{seed}", run)
+
+
+def recurrent(name, seed):
+    model = peers.trained_recurrent(name, seed)["model"]
+    return remembered(f"recurrent/{name}/{seed}", lambda _: gains(name, Rescorer.load(model)))
+
+
+def row(title, method, key, seeds, form="+.2f", spread=True):
+    """Each set's mean over seeds with its standard deviation, then the same for the sets' mean."""
+    values = np.array([[method(name, seed)[key] for name in SETS] for seed in range(seeds)])
+    columns = np.column_stack([values, values.mean(axis=1)]).T
+    deviation = spread and seeds > 1
+    return [
+        title,
+        *(f"{c.mean():{form}}" + (f" ± {c.std(ddof=1):.2f}" if deviation else "") for c in columns),
+    ]
+
+
+def worst_row(title, method, seeds):
+    keys = [f"{form} {part}" for form in ("scores", "boxes") for part in ("whole", "cut")]
+    worst = [min(method(name, seed)[key] for seed in range(seeds) for key in keys) for name in SETS]
+    return [title, *(f"{value:+.2f}" for value in worst), ""]
+
+
+def main(seeds=3, peer_seeds=1):
+    ours = [
+        row("`relation`", through_commands, "scores whole", seeds),
+        row("with `--refine-boxes`", through_commands, "boxes whole", seeds),
+    ]
+    print_markdown(f"Change in test AP, {seeds} seeds", HEADER, ours)
+
+    others = [
+        row("`no_context`", partial(fitted, "no_context", None), "scores whole", seeds),
+        row("boosted trees", partial(simple_peer, peers.boosted_trees), "scores whole", seeds),
+        row("Soft-NMS", partial(simple_peer, peers.soft_nms), "scores whole", 1),
+        row("calibration", partial(simple_peer, peers.per_class_calibration), "scores whole", 1),
+        row(f"`recurrent`, {peer_seeds} seed(s)", recurrent, "scores whole", peer_seeds),
+    ]
+    print_markdown("The peers", HEADER, others)
+
+    harder = [
+        row("test cut at 0.25", through_commands, "scores cut", seeds),
+        row("the same, with boxes", through_commands, "boxes cut", seeds),
+    ]
+    for images in (300, 100):
+        method = partial(fitted, "relation", images)
+        harder += [
+            row(f"fitted on {images} images", method, "scores whole", seeds),
+            row("the same, with boxes", method, "boxes whole", seeds),
+            worst_row("worst of any seed, cut or not", method, seeds),
+        ]
+    print_markdown("Harder cases", HEADER, harder)
+
+    figures = {
+        "LaECE of the detector": ("detector LaECE", ".2f"),
+        "LaECE, rescored": ("scores LaECE", ".2f"),
+        "LaECE, with boxes": ("boxes LaECE", ".2f"),
+        "`fit`, CPU seconds on one thread": ("cpu_seconds", ".0f"),
+        "`fit`, peak MB": ("megabytes", ".0f"),
+    }
+    rows = [row(title, through_commands, k, seeds, f, False) for title, (k, f) in figures.items()]
+    print_markdown("Calibration and cost", HEADER, rows)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--peer-seeds", type=int, default=1, help="`recurrent` is slow to train")
+    main(**vars(parser.parse_args()))
