@@ -9,10 +9,10 @@ defaults:
   - override hydra/job_logging: disabled
   - override hydra/hydra_logging: disabled
 
-name: ${hydra:runtime.choices.experiment}
+name: ${run_name:${hydra:runtime.choices.experiment}}
 seed: 0  # of the weights and the batches; data.seed decides the splits
 out: null  # the run's folder, or a sweep's; by default one under runs/
-checkpoint: null  # test this checkpoint, with no training
+checkpoint: null  # a run's folder or its checkpoint, to test with no training
 checkpoint_every: 1000  # steps between saves, besides the one after each epoch
 evaluator: hotcoco  # or pycocotools
 

@@ -28,6 +28,8 @@ def run_experiment(config: Config, sweep: Sweep | None = None) -> None:
     settings = run_settings(config)
     trainer = build_trainer(config, validates=True)
     tested = None if settings.checkpoint is None else Path(settings.checkpoint).expanduser()
+    if tested is not None and tested.is_dir():
+        tested = RunFolder(tested).checkpoint
     checkpoint = None if tested is None else read_checkpoint(tested)
     data = DetectionData.from_settings(settings.data, settings.seed)
     assert data.val is not None and data.test is not None

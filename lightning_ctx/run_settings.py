@@ -32,7 +32,9 @@ class TrainerSettings:
 
     def __post_init__(self) -> None:
         if self.gradient_clip_val and self.precision != "32-true":
-            raise ValueError("Lightning cannot clip a fused optimiser's gradients in mixed precision")
+            raise ValueError(
+                "Lightning cannot clip a fused optimiser's gradients in mixed precision"
+            )
 
 
 @dataclass(frozen=True)
@@ -99,7 +101,8 @@ def checked(value: Any, kind: Any, name: str) -> Any:
     except msgspec.ValidationError as error:
         setting = name if isinstance(value, dict) else f"{name}={value}"
         choices = [repr(arg) for arg in getattr(kind, "__args__", ()) if isinstance(arg, str)]
-        cause = f"choose from {', '.join(choices)}" if choices else str(error).replace("$", name)
+        cause = f"choose from {', '.join(choices)}" if choices else str(error)
+        cause = cause.replace("`$", f"`{name}")
         raise InputError(f"bad setting {setting}".strip() + f": {cause}") from error
 
 

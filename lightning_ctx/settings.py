@@ -6,6 +6,7 @@ from typing import Annotated, Any, TypeVar, cast
 
 import msgspec
 from hydra import compose, initialize_config_dir
+from hydra.core.hydra_config import HydraConfig
 from hydra.errors import HydraException
 from omegaconf import DictConfig, OmegaConf
 
@@ -20,6 +21,16 @@ Settings = TypeVar("Settings")
 _IN_WHEEL = Path(__file__).parent / "experiments"
 CONFIG_ROOT = _IN_WHEEL if _IN_WHEEL.is_dir() else Path(__file__).parents[1] / "experiments"
 
+
+def _run_name(experiment: str) -> str:
+    """The experiment's name, which must not stand for a model that `model=` swapped in."""
+    overrides = OmegaConf.to_container(HydraConfig.get().overrides.task, resolve=False)
+    given = dict(override.partition("=")[::2] for override in cast(list[str], overrides))
+    chosen = dict.fromkeys(given[group] for group in ("experiment", "model") if group in given)
+    return "+".join(chosen) or experiment
+
+
+OmegaConf.register_new_resolver("run_name", _run_name)
 OmegaConf.register_new_resolver("sweep_folder", lambda out, now: str(out or f"runs/sweep-{now}"))
 
 

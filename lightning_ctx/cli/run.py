@@ -25,28 +25,33 @@ def main(entry_words: int = 1) -> None:
     with on_stop_signal(), exit_on_error():
         if (config := inherited_job()) is not None:
             return _run(config, None)
-        try:
-            _run_overrides(entry_words)
-        except (HydraException, OmegaConfBaseException) as error:
-            raise InputError(_one_line(error)) from error
+        _run_overrides(entry_words)
 
 
 def _run_overrides(entry_words: int) -> None:
-    command_line, sweep = sys.argv, Sweep()
+    command_line, sweep, running = sys.argv, Sweep(), False
 
     @hydra.main(str(CONFIG_ROOT), "config", version_base="1.3")
     def job(config: DictConfig) -> None:
+        nonlocal running
         sys.argv = command_line  # DDP starts its other processes from it
         sweeping = HydraConfig.get().mode == RunMode.MULTIRUN
         if sweeping:
             sweep.folder = Path(HydraConfig.get().sweep.dir)
+        plain, running = resolved(config), True
         # Hydra would catch an exception, and go on to a sweep's next job.
         with exit_on_error():
-            _run(resolved(config), sweep if sweeping else None)
+            _run(plain, sweep if sweeping else None)
 
     sys.argv = [command_line[0], *command_line[entry_words:]]
     os.environ["HYDRA_FULL_ERROR"] = "1"  # so that Hydra raises its errors, not prints them
-    job()
+    try:
+        job()
+    except (HydraException, OmegaConfBaseException, ValueError) as error:
+        if running and not isinstance(error, HydraException | OmegaConfBaseException):
+            # A fault in the program, not in an override, so it keeps its traceback.
+            raise
+        raise InputError(_one_line(error)) from error
 
 
 def _run(config: Config, sweep: Sweep | None) -> None:

@@ -70,6 +70,7 @@ def cached(folder: Path, key: str, make: Callable[[], Parts]) -> LabelledSet:
         entry.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(entry.with_name("lock")):
             if not _is_whole(entry):
+                say(f"Caching the data in {entry.parent}")
                 remove_drafts(entry.parent)
                 with atomic(entry) as draft:
                     _write(draft, *make())
