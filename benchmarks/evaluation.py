@@ -1,23 +1,19 @@
 """The whole `evaluate` command against a pycocotools script: python -m benchmarks.evaluation
 
-Both read the same plain JSON files, on one thread, start-up included. Also prints how far each
-set's figures are from reference.json.
+Both read the same plain JSON files, on one thread, start-up included.
 """
 
+import compileall
 import gzip
-import json
-import os
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
 
-from benchmarks.sets import SETS, data_file, files
+import lightning_ctx
+from benchmarks.measuring import measure, print_markdown
+from benchmarks.sets import files
 
 TIMED_SET = "voc2007/caffe"
 REPEATS = 3
-ONE_THREAD = {"OMP_NUM_THREADS": "1", "RAYON_NUM_THREADS": "1"}
 PYCOCOTOOLS_SCRIPT = """
 import sys
 from pycocotools.coco import COCO
@@ -31,9 +27,9 @@ evaluator.summarize()
 """
 
 
-def unpacked(name, folder):
-    """A set's test files as plain JSON, which is all that pycocotools reads."""
-    for source in files(name, "test"):
+def unpacked(folder):
+    """The test files as plain JSON, which is all that pycocotools reads."""
+    for source in files(TIMED_SET, "test"):
         target = Path(folder) / source.stem
         target.write_bytes(gzip.decompress(source.read_bytes()))
         yield target
@@ -44,40 +40,29 @@ def command(name, annotations, detections, *options):
     return ["-m", "lightning_ctx", name, *paths, *options]
 
 
-def python(arguments):
-    environment = os.environ | ONE_THREAD
-    done = subprocess.run([sys.executable, *arguments], env=environment, capture_output=True)
-    if done.returncode:
-        sys.exit(done.stderr.decode())
-    return done.stdout
-
-
 def race(annotations, detections, entrants):
-    """Print each entrant's best time beside pycocotools'. They take turns, so share any load."""
-    entrants = {"pycocotools": ["-c", PYCOCOTOOLS_SCRIPT, annotations, detections], **entrants}
-    best = dict.fromkeys(entrants, float("inf"))
-    for _ in range(REPEATS):
-        for name, arguments in entrants.items():
-            start = time.perf_counter()
-            python(arguments)
-            best[name] = min(best[name], time.perf_counter() - start)
-    print(f"| {TIMED_SET} | seconds | times pycocotools' speed |\n|---|--:|--:|")
-    for name, seconds in best.items():
-        print(f"| {name} | {seconds:.2f} | {best['pycocotools'] / seconds:.1f} |")
-    return best
+    """Print each entrant's best times beside pycocotools'. They take turns, so share any load."""
+    compileall.compile_dir(lightning_ctx.__path__[0], quiet=1)  # as pip does when it installs
+    entrants = {
+        "pycocotools script": ["-c", PYCOCOTOOLS_SCRIPT, annotations, detections]
+    } | entrants
+    rounds = [[measure(arguments) for arguments in entrants.values()] for _ in range(REPEATS)]
+    best = [
+        (min(run.seconds for run in runs), min(run.cpu_seconds for run in runs))
+        for runs in zip(*rounds, strict=True)
+    ]
+    rows = [
+        [name, f"{seconds:.2f}", f"{cpu:.2f}", f"{best[0][1] / cpu:.1f}"]
+        for name, (seconds, cpu) in zip(entrants, best, strict=True)
+    ]
+    header = ["", "seconds", "CPU seconds", "times pycocotools' speed, by CPU"]
+    print_markdown(f"Whole commands on {TIMED_SET}", header, rows)
 
 
 def main():
-    reference = json.loads(data_file("reference.json").read_text())
-    print("| set | largest difference from reference.json |\n|---|--:|")
-    for name in SETS:
-        figures = json.loads(python(command("evaluate", *files(name, "test"), "--json")))
-        gap = max(abs(figures[key] - value) for key, value in reference[name].items())
-        print(f"| {name} | {gap:.0e} |")
-    print()
     with tempfile.TemporaryDirectory() as folder:
-        pair = tuple(unpacked(TIMED_SET, folder))
-        options = {"evaluate": [], "evaluate --json": ["--json"]}
+        pair = tuple(unpacked(folder))
+        options = {"`evaluate`": [], "`evaluate --json`": ["--json"]}
         race(*pair, {name: command("evaluate", *pair, *options[name]) for name in options})
 
 

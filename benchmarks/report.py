@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.evaluation import TIMED_SET, command, race, unpacked
+from benchmarks.evaluation import command, race, unpacked
 
 
 def jitter(source, target):
@@ -22,16 +22,15 @@ def jitter(source, target):
 
 def main():
     with tempfile.TemporaryDirectory() as folder:
-        annotations, baseline = unpacked(TIMED_SET, folder)
+        annotations, baseline = unpacked(folder)
         changed, page = Path(folder) / "changed.json", Path(folder) / "report.html"
         jitter(baseline, changed)
         inputs = (annotations, changed, "--baseline", baseline, "--resamples", "1000")
         entrants = {
-            "evaluate --baseline": command("evaluate", *inputs),
-            "report": command("report", *inputs, "--out", page),
+            "`evaluate --baseline`": command("evaluate", *inputs),
+            "`report`": command("report", *inputs, "--out", page),
         }
-        seconds = race(annotations, baseline, entrants)
-    print(f"\nA report takes {seconds['report'] / seconds['pycocotools']:.2f} evaluations' time.")
+        race(annotations, baseline, entrants)
 
 
 if __name__ == "__main__":

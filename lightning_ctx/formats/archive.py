@@ -29,6 +29,7 @@ from lightning_ctx.formats.table import (
 )
 from lightning_ctx.outputs import atomic
 
+FORMAT = 1  # an archive without `format` is of this one
 MAX_ARCHIVE_BYTES = 32 << 30
 MAX_ARCHIVE_EXPANSION = 500  # class vectors may be nearly all zeros
 VALUES_AT_ONCE = 1 << 21
@@ -84,11 +85,11 @@ def _member(
         wanted = "text" if kinds == TEXT else "numbers"
         held = "pickled objects, which are never loaded" if dtype.hasobject else dtype
         raise InputError(f"{path}: `{name}` must hold {wanted}, not {held}")
-    if found == (0,) and shape[0] == 0:  # np.array([]) of an empty list of rows
+    if found == (0,) and shape[:1] == (0,):  # np.array([]) of an empty list of rows
         found = tuple(size or 0 for size in shape)
-    fits = len(found) == len(shape) and min(found) >= 0
+    fits = len(found) == len(shape) and min(found, default=0) >= 0
     if not fits or any(size not in (None, got) for size, got in zip(shape, found, strict=True)):
-        expected = " x ".join("N" if size is None else str(size) for size in shape)
+        expected = " x ".join("N" if size is None else str(size) for size in shape) or "()"
         raise InputError(f"{path}: `{name}` has shape {found}, not {expected}")
     return _Member(stream, found, dtype, by_column)
 
@@ -109,6 +110,8 @@ def _refuse_unpacking(path: Path, size: int) -> None:
 def read_detections(path: Path) -> DetectionTable:
     with _opened(path) as archive:
         array, names = partial(_array, path, archive), archive.namelist()
+        if "format.npy" in names and (found := array("format", NUMBERS).item()) != FORMAT:
+            raise InputError(f"{path}: archive format {found} is unknown; upgrade lightning-ctx")
         scores = array("score", NUMBERS, None).astype(np.float64)
         boxes = array("bbox", NUMBERS, len(scores), 4).astype(np.float64, order="C")
         image_ids, images = Distinct(), []
@@ -134,7 +137,7 @@ def read_detections(path: Path) -> DetectionTable:
         label = _places(class_ids, array("category_id", NUMBERS, len(scores)))
 
     where, classes = rows_of(path), []
-    if class_scores and len(class_ids.values()) > len(columns):
+    if class_scores and len(class_ids) > len(columns):
         row = int(np.argmax(label >= len(columns)))
         number = class_ids.values()[label[row]]
         raise InputError(f"{where(row)}: class {number} is not in `class_ids`")
@@ -241,6 +244,7 @@ def write_archive(
     images, classes = detections.images, detections.classes
     class_ids = np.array(classes.ids, np.int64)
     arrays = {
+        "format": np.array(FORMAT),
         "image_id": images.ids[detections.image],
         "bbox": detections.boxes,
         "category_id": class_ids[detections.label],

@@ -35,7 +35,7 @@ def refuse(bad: Array, where: Where, values: Array, cause: str) -> None:
 
 def check_class_count(path: Path, classes: int) -> None:
     if classes > MAX_CLASSES:
-        raise InputError(f"{path}: {classes:,} classes, over the limit of {MAX_CLASSES:,}")
+        raise InputError(f"{path}: more classes than the limit of {MAX_CLASSES:,}")
 
 
 def _check_table(table: Table) -> None:
@@ -86,10 +86,12 @@ def check_crowding(path: Path, rows: Boxes) -> None:
     counts = rows.counts()
     if counts.max(initial=0) > MAX_DETECTIONS_PER_IMAGE:
         image = rows.images.file_names[counts.argmax()] or rows.images.ids[counts.argmax()]
-        raise InputError(
-            f"{path}: image {image} has {counts.max():,} detections, "
-            f"over the limit of {MAX_DETECTIONS_PER_IMAGE:,}"
-        )
+        raise crowded(path, image)
+
+
+def crowded(path: Path, image: str) -> InputError:
+    limit = f"{MAX_DETECTIONS_PER_IMAGE:,}"
+    return InputError(f"{path}: image {image} has more detections than the limit of {limit}")
 
 
 def check_negative_sizes(rows: Boxes, where: Where) -> None:

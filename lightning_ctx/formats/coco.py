@@ -10,10 +10,11 @@ from typing import Any
 import msgspec
 import numpy as np
 from msgspec import Raw
+from msgspec.structs import astuple
 
 from lightning_ctx.detections import Annotations, Array, Boxes, Detections
 from lightning_ctx.errors import InputError
-from lightning_ctx.formats import json_rows
+from lightning_ctx.formats import checks, json_rows
 from lightning_ctx.formats.table import (
     AnnotationTable,
     ClassEntry,
@@ -43,15 +44,24 @@ class _Category(msgspec.Struct, gc=False):
     supercategory: str | int | None = None
 
 
+class _Box(msgspec.Struct, array_like=True, forbid_unknown_fields=True, gc=False):
+    """Not a tuple: a tuple for each row would keep the garbage collector busy."""
+
+    x: float
+    y: float
+    width: float
+    height: float
+
+
 class _Row(msgspec.Struct, gc=False):
     image_id: Id
     category_id: Id
-    bbox: tuple[float, float, float, float]
+    bbox: _Box
 
 
 class _Object(_Row, gc=False):
     area: float | None = None
-    iscrowd: bool | None = None
+    iscrowd: bool | float | None = None
 
 
 class _Result(_Row, gc=False):
@@ -80,7 +90,7 @@ def read_annotations(path: Path) -> AnnotationTable:
     if "images" not in document:
         raise InputError(f"{path}: not COCO annotations: it has no `images`")
     rows = _rows(path, document)
-    columns = _Columns(len(rows))
+    columns = _Columns(path, len(rows))
     area, crowd = np.empty(len(rows)), np.empty(len(rows), bool)
     for span, block in json_rows.blocks(path, rows, _Object):
         columns.add(span, block, [row.image_id for row in block])
@@ -110,9 +120,10 @@ def read_annotations(path: Path) -> AnnotationTable:
 def read_detections(path: Path) -> DetectionTable:
     content = json_rows.outline(path)
     document, rows = ({}, content) if isinstance(content, list) else (content, _rows(path, content))
-    columns, scores, where = _Columns(len(rows)), np.empty(len(rows)), rows_of(path)
+    columns, scores, where = _Columns(path, len(rows)), np.empty(len(rows)), rows_of(path)
     for span, block in json_rows.blocks(path, rows, _Result):
-        columns.add(span, block, [(row.image_id, row.file_name) for row in block])
+        keys = [(row.image_id, row.file_name) if row.file_name else row.image_id for row in block]
+        columns.add(span, block, keys)
         given = [row.score for row in block]
         scores[span] = given
         if np.isnan(scores[span]).any() and None in given:
@@ -120,7 +131,9 @@ def read_detections(path: Path) -> DetectionTable:
             hint = "; are these annotations, and the two files swapped?" if row == 0 else ""
             raise InputError(f"{where(row)}: has no score{hint}")
 
-    used = [ImageEntry(id, name or "") for id, name in columns.images.values()]
+    used = [
+        ImageEntry(*key if isinstance(key, tuple) else [key]) for key in columns.images.values()
+    ]
     images, image = _look_up_images(_images(path, document), used)
     classes, label = _look_up_classes(_categories(path, document), columns.classes.values())
     return DetectionTable(
@@ -133,7 +146,8 @@ def read_detections(path: Path) -> DetectionTable:
 class _Columns:
     """What objects and results have in common."""
 
-    def __init__(self, rows: int) -> None:
+    def __init__(self, path: Path, rows: int) -> None:
+        self.path = path
         self.images, self.classes = Distinct(), Distinct()
         self.image, self.label = np.empty(rows, np.int64), np.empty(rows, np.int64)
         self.boxes = np.empty((rows, 4))
@@ -141,7 +155,8 @@ class _Columns:
     def add(self, span: slice, block: list[Any], images: list[Any]) -> None:
         self.image[span] = self.images.places(images)
         self.label[span] = self.classes.places([row.category_id for row in block])
-        numbers = chain.from_iterable([row.bbox for row in block])
+        checks.check_class_count(self.path, len(self.classes))
+        numbers = chain.from_iterable(map(astuple, [row.bbox for row in block]))
         self.boxes[span] = np.fromiter(numbers, np.float64, 4 * len(block)).reshape(-1, 4)
 
 

@@ -2,11 +2,13 @@
 
 import re
 from array import array
+from collections import Counter
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
+from lightning_ctx.detections import MAX_DETECTIONS_PER_IMAGE
 from lightning_ctx.errors import InputError
 from lightning_ctx.formats import checks, text_rows
 from lightning_ctx.formats.table import ClassEntry, DetectionTable, Distinct, Edit, ImageEntry
@@ -36,6 +38,7 @@ def read_detections(folder: Path, paths: list[Path]) -> DetectionTable:
     rows, images, image = text_rows.Rows(), Distinct(), array("q")
     classes = [ClassEntry(name=path.stem.removeprefix(_prefix(path))) for path in paths]
     files: dict[ClassEntry, Path] = {}
+    counts: Counter[str] = Counter()
     for path, entry in zip(paths, classes, strict=True):
         if files.setdefault(entry, path) != path:
             raise InputError(f"{folder}: {files[entry].name} and {path.name} are for one class")
@@ -47,6 +50,9 @@ def read_detections(folder: Path, paths: list[Path]) -> DetectionTable:
                     f"{path}, line {line}: {len(fields) + 1} columns, where "
                     "`image score x1 y1 x2 y2` belongs"
                 )
+            counts[name] += 1
+            if counts[name] > MAX_DETECTIONS_PER_IMAGE:
+                raise checks.crowded(folder, name)
             image.append(images.place(name))
             rows.add(line, text_rows.numbers(path, line, fields))
     values, named = rows.values(5), [ImageEntry(name, name) for name in images.values()]

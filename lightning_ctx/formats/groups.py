@@ -21,8 +21,8 @@ def find_groups(path: Path, images: list[ImageEntry], group: str | None) -> Arra
     groups = distinct.places(
         (place,) if mark in (None, "") else as_key(str(mark)) for place, mark in enumerate(marks)
     )
-    if len(distinct.values()) < len(images) or group:
-        say(f"{path}: {len(images):,} images form {len(distinct.values()):,} groups by {name}")
+    if len(distinct) < len(images) or group:
+        say(f"{path}: {len(images):,} images form {len(distinct):,} groups by {name}")
     return groups
 
 

@@ -25,6 +25,7 @@ _NON_FINITE = {
     b"-Infinity": rb'"\u002dInfinity"',
 }
 _BARE_NON_FINITE = re.compile(rb"(?:NaN|Infinity|-Infinity)(?=\s*[,\]}])")
+_FAULTS = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 _OUTLINE = msgspec.json.Decoder(list[Raw] | dict[str, Raw])
 
 
@@ -39,9 +40,7 @@ def outline(path: Path) -> list[Raw] | dict[str, Raw]:
             return _OUTLINE.decode(text)
         except msgspec.DecodeError:
             return _OUTLINE.decode(_BARE_NON_FINITE.sub(lambda bare: _NON_FINITE[bare[0]], text))
-    except UnicodeDecodeError:
-        raise files.not_utf8(path) from None
-    except (msgspec.DecodeError, RecursionError) as error:
+    except _FAULTS as error:
         if "truncated" in str(error):
             raise InputError(f"{path}: the file is {'cut off' if text else 'empty'}") from None
         raise InputError(f"{path}: not a COCO JSON file ({error})") from None
@@ -51,9 +50,9 @@ def decode(path: Path, place: str, text: Raw, kind: Any) -> Any:
     """One value as the given type. Numbers written as strings count as numbers."""
     try:
         return msgspec.json.decode(text, type=kind, strict=False)
-    except UnicodeDecodeError:
-        raise files.not_utf8(path) from None
-    except (msgspec.DecodeError, RecursionError) as error:
+    except _FAULTS as error:
+        if "utf-8" in str(error).lower():
+            raise files.not_utf8(path) from None
         raise InputError(f"{path}, {place}: {error}") from None
 
 
@@ -64,7 +63,7 @@ def blocks(path: Path, rows: list[Raw], kind: type[Row]) -> Iterator[tuple[slice
         span = slice(start, start + ROWS_AT_ONCE)
         try:
             block = decoder.decode(b"[%b]" % b",".join(rows[span]))
-        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        except _FAULTS:
             numbered = enumerate(rows[span], start + 1)  # again one by one, to name the row
             block = [decode(path, f"row {number}", row, kind) for number, row in numbered]
         yield span, block

@@ -21,6 +21,8 @@ _EXTENSION = re.compile(r"\.[A-Za-z][A-Za-z0-9]{1,3}$")
 
 def as_key(value: int | float | str) -> Key:
     """17, 17.0, "17" and "000017" are one id. Anything else is a name."""
+    if isinstance(value, int) and abs(value) < 10**18:
+        return value
     number = _WHOLE_NUMBER.fullmatch(str(value))
     return int(number[1]) if number else as_name(str(value))
 
@@ -39,6 +41,9 @@ class Distinct:
 
     def __init__(self) -> None:
         self._places: defaultdict[Any, int] = defaultdict(count().__next__)
+
+    def __len__(self) -> int:
+        return len(self._places)
 
     def place(self, value: Any) -> int:
         return self._places[value]

@@ -1,5 +1,6 @@
 """YOLO text: a file for each image, with rows of `class cx cy w h [conf]` in shares of its size."""
 
+import math
 from functools import partial
 from pathlib import Path
 
@@ -88,10 +89,10 @@ def _polygon_box(path: Path, line: int, values: list[float]) -> list[float]:
             f"{path}, line {line}: {len(values)} columns, where `class cx cy w h` or a polygon "
             f"belongs{hint}"
         )
-    points = np.reshape(values[1:], (-1, 2))
-    low, high = points.min(axis=0).tolist(), points.max(axis=0).tolist()
-    sizes = [end - start for start, end in zip(low, high, strict=True)]
-    return [values[0], low[0] + sizes[0] / 2, low[1] + sizes[1] / 2, *sizes]
+    if not all(map(math.isfinite, values)):  # min and max would pass over a NaN
+        raise InputError(f"{path}, line {line}: the polygon holds a NaN or infinite number")
+    (left, right), (top, bottom) = ((min(v), max(v)) for v in (values[1::2], values[2::2]))
+    return [values[0], (left + right) / 2, (top + bottom) / 2, right - left, bottom - top]
 
 
 def read_detections(folder: Path, paths: list[Path]) -> DetectionTable:
@@ -103,8 +104,7 @@ def read_detections(folder: Path, paths: list[Path]) -> DetectionTable:
             if len(values) != 6:
                 raise _wrong_columns(path, line, len(values))
             if count > MAX_DETECTIONS_PER_IMAGE:
-                limit = f"{MAX_DETECTIONS_PER_IMAGE:,}"
-                raise InputError(f"{path}: more detections than the limit of {limit} an image")
+                raise checks.crowded(folder, path.stem)
             rows.add(line, values)
     columns = rows.values(6)
     classes, label = _classes(columns[:, 0], rows)

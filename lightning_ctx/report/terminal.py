@@ -1,5 +1,6 @@
 """Tables for the terminal. Cells are `Text`, so that rich reads no markup in users' names."""
 
+import sys
 from collections.abc import Mapping
 
 import rich.table
@@ -43,4 +44,6 @@ def print_table(table: Table) -> None:
 
 
 def _text(cell: Cell) -> Text:
-    return Text(printable(str(cell)), COLOURS[cell.direction] if isinstance(cell, Points) else "")
+    encoding = sys.stdout.encoding or "utf-8"  # Windows pipes are not UTF-8
+    text = printable(str(cell)).encode(encoding, "replace").decode(encoding)
+    return Text(text, COLOURS[cell.direction] if isinstance(cell, Points) else "")

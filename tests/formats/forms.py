@@ -2,6 +2,7 @@
 
 import gzip
 import json
+from collections import defaultdict
 
 import numpy as np
 from PIL import Image
@@ -78,7 +79,7 @@ def save_pictures(folder, coco):
     return folder
 
 
-def save_yolo(folder, coco, rows):
+def save_yolo(folder, coco, rows, spelling="{}"):
     """Labels, or detections if the rows have scores. An image without rows gets no file."""
     images = {image["id"]: image for image in coco["images"]}
     numbers = {category["id"]: number for number, category in enumerate(coco["categories"])}
@@ -87,7 +88,7 @@ def save_yolo(folder, coco, rows):
         image, (x, y, w, h) = images[row["image_id"]], row["bbox"]
         box = np.array([x + w / 2, y + h / 2, w, h]) / ([image["width"], image["height"]] * 2)
         fields = [numbers[row["category_id"]], *box, *([row["score"]] if "score" in row else [])]
-        texts.setdefault(f"{stem_of(image)}.txt", []).append(" ".join(map(str, fields)))
+        texts.setdefault(f"{stem_of(image)}.txt", []).append(" ".join(map(spelling.format, fields)))
     return save_texts(folder, texts)
 
 
@@ -110,19 +111,18 @@ def save_devkit(folder, coco, rows):
 
 def save_voc(folder, coco, inside_objects=""):
     names = {category["id"]: category["name"] for category in coco["categories"]}
-    texts = {}
+    texts, objects = {}, defaultdict(list)
+    for row in coco["annotations"]:
+        objects[row["image_id"]].append(row)
     for image in coco["images"]:
         lines = ["<annotation>", f"<filename>{image['file_name']}</filename>"]
         lines += ["<size><width>{width}</width><height>{height}</height></size>".format(**image)]
-        for row in coco["annotations"]:
-            if row["image_id"] == image["id"]:
-                corners = zip(
-                    ("xmin", "ymin", "xmax", "ymax"), voc_corners(row["bbox"]), strict=True
-                )
-                box = "".join(f"<{tag}>{value}</{tag}>" for tag, value in corners)
-                flag = "<difficult>1</difficult>" * row["iscrowd"]
-                name = f"<name>{names[row['category_id']]}</name>"
-                lines.append(f"<object>{inside_objects}{name}{flag}<bndbox>{box}</bndbox></object>")
+        for row in objects[image["id"]]:
+            corners = zip(("xmin", "ymin", "xmax", "ymax"), voc_corners(row["bbox"]), strict=True)
+            box = "".join(f"<{tag}>{value}</{tag}>" for tag, value in corners)
+            flag = "<difficult>1</difficult>" * row["iscrowd"]
+            name = f"<name>{names[row['category_id']]}</name>"
+            lines.append(f"<object>{inside_objects}{name}{flag}<bndbox>{box}</bndbox></object>")
         texts[f"{stem_of(image)}.xml"] = [*lines, "</annotation>"]
     return save_texts(folder, texts)
 

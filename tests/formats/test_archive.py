@@ -1,10 +1,12 @@
 import tracemalloc
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from lightning_ctx import InputError, formats
+from lightning_ctx.detections import Classes
 from lightning_ctx.formats import archive
 from tests.formats.forms import changed, content, save_npz
 
@@ -51,9 +53,23 @@ def test_a_written_archive_needs_no_other_file(files, vectors):
     assert np.array_equal(np.load(files.folder / "d.npz")["class_scores"], vectors)
 
 
+def test_a_stored_archive_of_format_one_still_reads():
+    classes = Classes((1, 3), ("cat", "zèbre"), (None, None))
+    path = Path(__file__).with_name("format-1.npz")
+    rows = formats.open_for_rescoring(path, classes, images=None).detections
+    assert rows.images.file_names[rows.image].tolist() == ["a.jpg", "b.jpg", "b.jpg"]
+    assert content(rows) == [
+        ([64, 48], "zèbre", [1, 2, 30, 40], 0.75),
+        ([100, 80], "cat", [5.5, 6, 20, 10], 0.5),
+        ([100, 80], "zèbre", [50, 40, 8, 9], 0.125),
+    ]
+    assert rows.class_scores.tolist() == [[0.25, 0.75], [0.5, 0], [0.0625, 0.125]]
+
+
 @pytest.mark.parametrize(
     ("arrays", "cause"),
     [
+        ({"format": 2}, "archive format 2 is unknown"),
         ({"score": np.array([{}] * 60)}, "pickled objects, which are never loaded"),
         ({"bbox": np.zeros((59, 4))}, r"`bbox` has shape \(59, 4\), not 60 x 4"),
         ({"class_scores": np.zeros((60, 4))}, "no `class_ids`"),

@@ -189,7 +189,7 @@ def test_text_as_other_tools_save_it(files, way):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("0 0,5 0,5 0,2 0,2 0,9".encode(), "line 1: '0,5' is not a number; write decimal points"),
+        (b"0 0,5 0,5 0,2 0,2 0,9", "line 1: '0,5' is not a number; write decimal points"),
         ("0 0.5 0.5 0.2 0.2 0.9".encode("utf-16"), "not UTF-8"),
         (b"\n0 0.5 0.5 0.2 0.2 0.9\n0 0.5 0.5", "line 3: 3 columns"),
         (b"0 120 80 30 30 0.9", "line 1: the box is in pixels"),

@@ -148,7 +148,7 @@ def test_boxes_that_miss_every_object_are_not_silent(files, capsys):
 def test_yolo_text_for_a_model_fitted_on_numbers_from_one(files):
     some = [row for row in files.results if row["category_id"] in (2, 3)]
     folder = forms.save_yolo(files.folder / "predicted", files.coco, some)
-    with pytest.raises(InputError, match="counts classes from 0.*--classes"):
+    with pytest.raises(InputError, match=r"counts classes from 0.*--classes"):
         files.open(folder)
     opened = files.open(folder, classes=forms.save_names(files.folder / "names.txt"))
     assert content(opened.detections) == content(files.read(None, some)[1])

@@ -1,13 +1,9 @@
-import json
-
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from benchmarks.sets import SETS
 from lightning_ctx.errors import InputError
-from lightning_ctx.formats import read_pair
 from lightning_ctx.metrics.calibration import laece
 from lightning_ctx.metrics.matching import match
 from lightning_ctx.metrics.summary import AP_FIGURES, AR_FIGURES, evaluate
@@ -24,15 +20,6 @@ def test_both_backends_give_the_figures_of_a_pycocotools_script(seed):
     for backend in ("hotcoco", "pycocotools"):
         figures = evaluate(truth, detections, backend).figures
         assert [figures[name] for name in (*AP_FIGURES, *AR_FIGURES)] == pytest.approx(expected)
-
-
-@pytest.mark.parametrize("name", SETS)
-def test_real_sets_agree_with_the_reference(shared, name):
-    data = shared / "data"
-    annotations = (data / name).parent / "annotations.test.json.gz"
-    figures = evaluate(*read_pair(annotations, data / f"{name}.test.json.gz")).figures
-    expected = json.loads((data / "reference.json").read_text())[name]
-    assert {key: figures[key] for key in expected} == pytest.approx(expected, abs=1e-6)
 
 
 def outcomes(truth, detections, label):

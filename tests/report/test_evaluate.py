@@ -5,7 +5,10 @@ import subprocess
 import sys
 
 import pytest
+from typer.testing import CliRunner
 
+from benchmarks.sets import SETS
+from lightning_ctx.cli import app
 from lightning_ctx.errors import InputError
 from lightning_ctx.metrics.summary import FIGURES
 from tests.metrics.sets import at_random, favour_first_of_each_cell, run_pycocotools, write_files
@@ -32,6 +35,17 @@ def test_json_is_one_flat_object_and_needs_no_heavy_library(files):
     assert not imported & {"torch", "matplotlib", "wandb", "jinja2", "pycocotools"}
 
 
+@pytest.mark.parametrize("name", SETS)
+def test_json_agrees_with_the_reference_on_real_sets(shared, name):
+    data = shared / "data"
+    pair = ["--annotations", (data / name).parent / "annotations.test.json.gz"]
+    pair += ["--detections", data / f"{name}.test.json.gz"]
+    figures = json.loads(run("evaluate", *pair, "--json"))
+    expected = json.loads((data / "reference.json").read_text())[name]
+    assert len(expected) == 16
+    assert {key: figures[key] for key in expected} == pytest.approx(expected, abs=1e-6)
+
+
 def test_a_baseline_adds_the_change_and_its_interval(files):
     result = json.loads(run("evaluate", *files, "--json", "--per-class"))
     assert result["AP_change"] == pytest.approx(result["AP"] - result["baseline_AP"])
@@ -45,6 +59,12 @@ def test_names_stay_text_in_the_terminal(files):
     printed = run("evaluate", *files, "--per-class")
     assert "[red]a_b| [2J \\input{x} 5%" in printed
     assert "\x1b" not in printed
+
+
+def test_a_pipe_that_is_not_utf8_gets_the_table(files):
+    arguments = ["evaluate", *files, "--per-class"]
+    result = CliRunner(charset="cp1252").invoke(app, arguments, catch_exceptions=False)
+    assert "lower is better" in result.stdout
 
 
 def written(files, path):

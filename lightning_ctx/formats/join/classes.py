@@ -173,7 +173,8 @@ def match_classes(
         places = numbering.places(entries)
 
     if (unknown := used & (places < 0)).any():
-        row = int(np.argmax(unknown[table.label]))
+        bare_names = unknown & np.array([number is None for number in numbers])
+        row = int(np.argmax((bare_names if bare_names.any() else unknown)[table.label]))
         shown = ", ".join(classes.names[:5]) + ", ..." * (len(classes) > 5)
         remedy = ASK_FOR_CLASSES
         if listed:

@@ -1,0 +1,20 @@
+"""A saved model for the commands to load. Its weights are random: no test here needs a gain."""
+
+import numpy as np
+import torch
+
+from lightning_ctx.blend import Blend
+from lightning_ctx.networks import build_network
+from lightning_ctx.saved_model import ModelCard, save_model
+from lightning_ctx.settings import compose_config
+
+
+def save_random_model(folder, classes, class_scores=False):
+    settings = compose_config("relation", [])["model"]["network"]
+    torch.manual_seed(0)
+    network = build_network(len(classes), **settings)
+    for weights in network.parameters():
+        torch.nn.init.normal_(weights, std=0.1)
+    blend = Blend.uncalibrated(np.ones(len(classes)))
+    save_model(folder, ModelCard(settings, classes, class_scores, blend, blend), network)
+    return folder
