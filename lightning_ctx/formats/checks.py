@@ -157,3 +157,13 @@ def warn_if_astray(path: Path, overlap: Array, annotations: Annotations) -> None
             f"warning: {path}: only {found} of the {len(overlap):,} surest boxes lie on an object; "
             "are they for these images, at their full size?"
         )
+
+
+def warn_if_partial(path: Path, rows: Boxes, annotations: Annotations) -> None:
+    with_objects = annotations.counts() > 0
+    bare = np.count_nonzero(with_objects & (rows.counts() == 0))
+    if 2 * bare > np.count_nonzero(with_objects):
+        say(
+            f"warning: {path}: {bare:,} images with objects have no detections, so those objects "
+            "count as missed; did the detector run on all of the annotations' images?"
+        )

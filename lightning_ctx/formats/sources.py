@@ -75,7 +75,7 @@ def _yolo_labels(
 ) -> AnnotationTable:
     paths = text_rows.text_files(folder)
     if not paths:
-        raise InputError(f"{folder}: holds no VOC .xml or YOLO .txt files")
+        raise InputError(f"{folder}: holds no VOC .xml or YOLO .txt files{_inside(folder)}")
     if devkit.recognises(paths):
         raise InputError(f"{folder}: VOC devkit detections, not annotations; {SWAPPED}")
     entries = image_list(images or _pictures_beside(folder))
@@ -105,10 +105,16 @@ def detection_table(path: Path) -> DetectionTable:
             raise InputError(f"{path}: annotations, not detections; {SWAPPED}")
     paths = text_rows.text_files(path)
     if not paths and any(not entry.name.startswith(".") for entry in path.iterdir()):
-        hint = "; give its `labels` folder" if (path / "labels").is_dir() else ""
-        raise InputError(f"{path}: holds no .txt files of detections{hint}")
+        raise InputError(f"{path}: holds no .txt files of detections{_inside(path)}")
     reader = devkit if paths and devkit.recognises(paths) else yolo
     return reader.read_detections(path, paths)
+
+
+def _inside(folder: Path) -> str:
+    """A hint for someone who gave a data set's or a run's whole folder."""
+    found = files.listing(folder, [".json", ".gz", ".npz", *YAML_SUFFIXES])[:3]
+    found += [folder / name for name in ("labels", "Annotations") if (folder / name).is_dir()]
+    return f"; did you mean its {' or '.join(path.name for path in found)}?" if found else ""
 
 
 def input_files(path: Path) -> list[Path]:

@@ -1,5 +1,6 @@
 """Folders of text files with a row on each line: what YOLO and the VOC devkit have in common."""
 
+import re
 from array import array
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,10 +13,12 @@ from lightning_ctx.formats import files
 from lightning_ctx.outputs import atomic
 
 CLASS_LIST = "classes.txt"  # labelImg keeps it among the labels
+_NO_ROWS = re.compile(r"(classes|readme(\..*)?)\.txt", re.IGNORECASE)
 
 
 def text_files(folder: Path) -> list[Path]:
-    return [path for path in files.listing(folder, [".txt"]) if path.name.lower() != CLASS_LIST]
+    found = files.listing(folder, [".txt"])
+    return [path for path in found if not _NO_ROWS.fullmatch(path.name)]
 
 
 def class_list_in(folder: Path) -> Path | None:

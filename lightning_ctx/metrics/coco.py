@@ -13,7 +13,7 @@ from lightning_ctx.errors import InputError
 def coco_tables(
     annotations: Annotations, detections: Detections, backend: str
 ) -> tuple[Array, Array]:
-    """Precision (IoU, recall, class, size, limit) and recall (IoU, class, size, limit).
+    """Precision (IoU, recall, class, size) at limit 100, and recall (IoU, class, size, limit).
 
     Sizes are all, small, medium and large; limits 1, 10 and 100. NaN where there is no object.
     """
@@ -24,7 +24,7 @@ def coco_tables(
         evaluator.evaluate()
         evaluator.accumulate()
     tables = evaluator.eval
-    precision, recall = tables["precision"], tables["recall"]
+    precision, recall = tables["precision"][..., -1], tables["recall"]
     return np.where(precision < 0, np.nan, precision), np.where(recall < 0, np.nan, recall)
 
 

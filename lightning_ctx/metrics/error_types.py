@@ -24,6 +24,7 @@ class Errors:
 
     kind: Array  # (N,) index into KINDS
     object: Array  # (N,) the annotation row that a correct detection found, else -1
+    rank: Array  # (N,) its place in its class, from 1; 0 where it counts neither way
     top: Array  # (N,) bool: among its class's top N
     cut: Array  # (C,) the lowest score in each class's top N; 0 where that is empty
     counts: Array  # (C, 5) of each kind in each class's top N
@@ -42,7 +43,7 @@ def analyse_errors(annotations: Annotations, detections: Detections) -> Errors:
     touches = _touches(annotations, detections)
     kind = np.select(list(touches), [LOCALISATION, SIMILAR, OTHER], BACKGROUND)
     found, top = np.full(len(detections), -1), np.zeros(len(detections), bool)
-    cut = np.zeros(len(annotations.classes))
+    rank, cut = np.zeros(len(detections), np.int64), np.zeros(len(annotations.classes))
     counts = np.zeros((len(cut), len(KINDS)), np.int64)
     curves = np.zeros((len(CURVES), len(RECALLS)))
 
@@ -50,12 +51,13 @@ def analyse_errors(annotations: Annotations, detections: Detections) -> Errors:
     for ranking in rankings:
         kind[ranking.rows[ranking.hit[:, 0]]] = CORRECT
         found[ranking.rows] = ranking.object
-        best = ranking.counted(ranking.rows)[: ranking.objects]
+        counted = ranking.counted(ranking.rows)
+        rank[counted], best = np.arange(len(counted)) + 1, counted[: ranking.objects]
         top[best] = True
         cut[ranking.label] = detections.scores[best[-1]] if len(best) else 0.0
         counts[ranking.label] = np.bincount(kind[best], minlength=len(KINDS))
         curves += _curves(ranking, *touches[1:, ranking.rows])
-    return Errors(kind, found, top, cut, counts, ratio(curves, np.array(len(rankings))))
+    return Errors(kind, found, rank, top, cut, counts, ratio(curves, np.array(len(rankings))))
 
 
 def _touches(annotations: Annotations, detections: Detections) -> Array:

@@ -34,7 +34,7 @@ def evaluate(
 ) -> Evaluation:
     """Evaluate detections on the images and classes of the annotations."""
     precision, recall = coco_tables(annotations, detections, backend)
-    ap = precision[..., -1].mean(axis=1)  # (IoU, class, size)
+    ap = precision.mean(axis=1)  # (IoU, class, size)
     rankings = rank_by_class(annotations, detections, AT_50)
     calibration = reliability(rankings)
 

@@ -22,6 +22,7 @@ class Mark:
     score: float
     kind: str
     correct: bool
+    rank: int  # in its class; 0 where it counts neither way
     shown: bool  # among its class's top N
 
 
@@ -29,13 +30,13 @@ class Mark:
 class Panel:
     subject: Mark | None
     others: list[Mark]
-    cut: float  # the lowest score in the top N of the subject's class
 
 
 @dataclass(frozen=True)
 class Card:
     image: int
     caption: str
+    top: int  # the N of the case's class
     size: list[float]
     view: list[float]  # the part of the image to show, xywh
     objects: list[list[float]]
@@ -56,6 +57,7 @@ def make_card(analysis: Analysis, case: Case) -> Card:
     return Card(
         image=case.image,
         caption=str(images.file_names[case.image] or f"image {images.ids[case.image]}"),
+        top=int(truth.objects_per_class()[case.label]),
         size=images.sizes[case.image].tolist(),
         view=_view(focus, images.sizes[case.image]),
         objects=truth.boxes[(truth.image == case.image) & ~truth.crowd][:MOST_BOXES]
@@ -74,21 +76,18 @@ def shown_rows(side: Side, image: int) -> list[int]:
 
 def _panel(side: Side, case: Case, subject: int) -> Panel:
     others = [_mark(side, row) for row in shown_rows(side, case.image) if row != subject]
-    cut = float(side.errors.cut[case.label])
-    return Panel(_mark(side, subject) if subject >= 0 else None, others, cut)
+    return Panel(_mark(side, subject) if subject >= 0 else None, others)
 
 
 def _mark(side: Side, row: int) -> Mark:
     rows, kind = side.detections, side.errors.kind[row]
     return Mark(
-        box=[
-            *rows.boxes[row, :2].round(2).tolist(),
-            *rows.boxes[row, 2:].clip(0).round(2).tolist(),
-        ],
+        box=rows.boxes[row].clip([-np.inf, -np.inf, 0, 0]).round(2).tolist(),
         name=rows.classes.names[rows.label[row]],
         score=float(rows.scores[row]),
         kind=KINDS[kind],
         correct=bool(kind == CORRECT),
+        rank=int(side.errors.rank[row]),
         shown=bool(side.errors.top[row]),
     )
 

@@ -17,8 +17,11 @@ def find_pictures(images: Images, folder: Path | None) -> dict[int, Path]:
     """By position of the image."""
     if folder is None:
         return {}
-    files = (image_file(Path(folder), images, position) for position in range(len(images)))
-    return {position: file for position, file in enumerate(files) if file}
+    files = (image_file(folder, images, position) for position in range(len(images)))
+    found = {position: file for position, file in enumerate(files) if file}
+    if folder.is_dir() and not found:
+        say(f"{folder}: holds no picture of these images, so boxes are drawn on a blank canvas")
+    return found
 
 
 def load_thumbnails(pictures: Mapping[int, Path], wanted: Iterable[int]) -> dict[int, Image.Image]:

@@ -72,6 +72,13 @@ def test_yolo_labels_with_missing_and_empty_files_and_polygons(files):
     files.assert_same(labels)
 
 
+def test_a_nan_in_a_polygon(files):
+    labels = save_ultralytics_set(files)
+    forms.save_texts(labels, {"000003.txt": ["0 0.1 0.1 nan 0.2 0.3 0.3"]})
+    with pytest.raises(InputError, match=r"000003\.txt, line 1: .*NaN"):
+        files.read(labels)
+
+
 def test_yolo_labels_without_names_keep_their_numbers(files):
     predicted = save_yolo(files.folder / "predicted", files.coco, files.results)
     for detections in predicted, files.detections:
@@ -108,6 +115,15 @@ def test_data_yaml(files, text):
     files.assert_same(path)
     inputs = formats.input_files(path)
     assert {path, labels / "000001.txt", files.folder / "set/images/val/000012.jpg"} <= set(inputs)
+
+
+def test_a_whole_data_set_or_run_folder_points_to_what_is_inside(files):
+    save_ultralytics_set(files)
+    root = forms.save_texts(files.folder / "set", {"README.roboflow.txt": ["Exported on"]})
+    save_yaml(root / "data.yaml", "val: images/val")
+    for pair in (root, None), (None, root):
+        with pytest.raises(InputError, match=r"did you mean its data\.yaml or labels\?"):
+            files.read(*pair)
 
 
 def test_yaml_names_stay_text_and_pose_rows_give_their_box(files):

@@ -145,6 +145,13 @@ def test_boxes_that_miss_every_object_are_not_silent(files, capsys):
     assert "only 0 of the 60 surest boxes lie on an object" in capsys.readouterr().err
 
 
+def test_a_detector_that_saw_few_of_the_images_is_not_silent(files, capsys):
+    files.read(None, files.results[:30])
+    assert "warning" not in capsys.readouterr().err
+    files.read(None, files.results[:10])
+    assert "10 images with objects have no detections" in capsys.readouterr().err
+
+
 def test_yolo_text_for_a_model_fitted_on_numbers_from_one(files):
     some = [row for row in files.results if row["category_id"] in (2, 3)]
     folder = forms.save_yolo(files.folder / "predicted", files.coco, some)

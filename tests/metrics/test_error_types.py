@@ -36,6 +36,7 @@ def test_kinds_and_shares_on_paper():
     assert errors.top.tolist() == [True] * 4 + [False] * 2
     assert errors.shares().tolist() == [0, 0.25, 0.25, 0.25, 0.25]
     assert errors.cut[0] == 0.6
+    assert errors.rank.tolist() == list(range(1, len(errors.rank) + 1))
 
 
 def test_the_seven_curves_on_paper():

@@ -99,6 +99,7 @@ def onto_annotations(
     if not table.relative:
         checks.check_against_objects(sure, overlap, annotations, lambda i: table.where(surest[i]))
     checks.warn_if_astray(table.path, overlap, annotations)
+    checks.warn_if_partial(table.path, rows, annotations)
     objects, voter = np.unique(target, return_index=True)  # each object's surest box
     votes = Votes(sure.label[voter[objects >= 0]], annotations.label[objects[objects >= 0]])
     return _labelled(table, rows, kept, image_rule, annotations.classes, listed, model, votes)
@@ -114,7 +115,7 @@ def onto_model(
     checks.check_detections(table)
     used, inverse = np.unique(table.image, return_inverse=True)
     table = replace(table, images=[table.images[place] for place in used], image=inverse)
-    entries, rule = table.images, "their own sizes"
+    entries, rule = table.images, "the file's own list"
     if source and not any(image.has_size for image in entries):
         surest = evidence.surest(table.scores)
 
