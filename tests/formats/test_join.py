@@ -105,6 +105,13 @@ def test_eighty_classes_and_cocos_ninety_one_ids(files, contiguous_detector):
     assert files.assert_same(None, rows)[1].classes.detector_ids == tuple(numbers)
 
 
+def test_darknets_json_gives_cocos_ids_to_any_classes(files):
+    ids = (1, 11, 12, 13)
+    rows = changed(files.results, category_id=lambda id: COCO_IDS[ids[id - 1] - 1])
+    renumber_classes(files, ids, [{"id": id, "name": f"c{id}"} for id in range(2, 11)])
+    assert files.assert_same(None, rows)[1].classes.detector_ids[-3:] == (11, 13, 14)
+
+
 @pytest.mark.parametrize("parent", ["animals", "cat"])
 def test_roboflows_parent_category(files, parent):
     folder = forms.save_yolo(files.folder / "predicted", files.coco, files.results)

@@ -118,8 +118,8 @@ def _usual_numberings(classes: Classes) -> list[Numbering]:
         Numbering("as the id less 1", tuple(id - 1 for id in ids)),
         Numbering("as the id plus 1", tuple(id + 1 for id in ids)),
     ]
-    if count == len(COCO_IDS):
-        found.append(Numbering("by COCO's 91 ids", COCO_IDS))
+    if count <= len(COCO_IDS):  # Darknet's JSON gives these ids to any set's classes
+        found.append(Numbering("by COCO's 91 ids", COCO_IDS[:count]))
     if ids and ids[0] >= 0 and ids[-1] <= 91:
         places = found[0].places([ClassEntry(id) for id in COCO_IDS])
         found.append(_numbering("as COCO's 80 classes", places, range(len(COCO_IDS)), count))
@@ -129,8 +129,8 @@ def _usual_numberings(classes: Classes) -> list[Numbering]:
 def _listed_numberings(classes: Classes, listed: list[ClassEntry]) -> list[Numbering]:
     places, numbers = by_name(listed, classes), [entry.number or 0 for entry in listed]
     options = {"by --classes": numbers, "by --classes, from 1": [n + 1 for n in numbers]}
-    if len(listed) == len(COCO_IDS):
-        options["by --classes, with COCO's 91 ids"] = list(COCO_IDS)
+    if len(listed) <= len(COCO_IDS):
+        options["by --classes, with COCO's 91 ids"] = list(COCO_IDS[: len(listed)])
     return [_numbering(rule, places, given, len(classes)) for rule, given in options.items()]
 
 
