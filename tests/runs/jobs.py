@@ -7,6 +7,7 @@ import os
 import pkgutil
 import resource
 import socket
+import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -78,6 +79,21 @@ def command_line(overrides, prepare=None):
 def run(*overrides, prepare=None, environment=None):
     """A small experiment, started. `prepare` is called first, in its process."""
     return Job(command_line, (*QUICK, *overrides), prepare, environment=environment)
+
+
+def start(*arguments, folder):
+    """A fresh interpreter, for what a fork cannot show."""
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    return subprocess.Popen([sys.executable, *map(str, arguments)], cwd=folder, **pipes)
+
+
+def succeed(process):
+    try:
+        output = process.communicate(timeout=PATIENCE)[0]
+    finally:
+        process.terminate()
+    assert process.returncode == 0, output
+    return output
 
 
 def free_port():

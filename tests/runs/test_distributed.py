@@ -1,6 +1,4 @@
 import signal
-import subprocess
-import sys
 from functools import partial
 
 import pytest
@@ -10,7 +8,6 @@ from pytorch_lightning import Callback
 from lightning_ctx.distributed import processes
 from lightning_ctx.training import build_trainer, train
 from tests.runs.jobs import (
-    PATIENCE,
     QUICK,
     ROOT,
     Job,
@@ -19,6 +16,8 @@ from tests.runs.jobs import (
     run,
     run_on,
     signal_at,
+    start,
+    succeed,
     torchrun_variables,
 )
 from tests.runs.steps import EXPERIMENTS, small_experiment
@@ -124,20 +123,6 @@ def test_slurm_gives_the_counts_and_one_process_builds_the_cache(tmp_path, monke
 
 def test_torchrun_without_ddp_is_refused():
     run(environment=torchrun_variables(2)[0]).fail("need trainer=ddp")
-
-
-def start(*arguments, folder):
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
-    return subprocess.Popen([sys.executable, *map(str, arguments)], cwd=folder, **pipes)
-
-
-def succeed(process):
-    try:
-        output = process.communicate(timeout=PATIENCE)[0]
-    finally:
-        process.terminate()
-    assert process.returncode == 0, output
-    return output
 
 
 def test_a_sweep_under_ddp_gives_each_job_one_folder_and_one_wandb_run(tmp_path):
