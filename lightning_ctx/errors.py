@@ -22,5 +22,5 @@ def exit_on_error() -> Iterator[None]:
     except InputError as error:
         sys.exit(f"error: {error}")
     except OSError as error:
-        place = f"{error.filename}: " if error.filename else ""
-        sys.exit(f"error: {place}{error.strerror or error}")
+        place = " -> ".join(str(name) for name in (error.filename, error.filename2) if name)
+        sys.exit("error: " + f"{place}: " * bool(place) + str(error.strerror or error))
