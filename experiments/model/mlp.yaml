@@ -2,7 +2,7 @@
 model:
   network:
     key: mlp
-    hidden: 256
+    hidden: 64  # units in each hidden layer, besides one for each class
     dropout: ${recipe.dropout}
     regions: [spatial, scale]
     binary: false
@@ -10,6 +10,8 @@ model:
   loss:
     key: classification
 recipe:
-  epochs: 8
+  epochs: 4
   images_per_step: 16
+  learning_rate: 1e-3
   weight_decay: 0.05
+  dropout: 0.3

@@ -2,11 +2,11 @@
 model:
   network:
     key: pairwise_mlp
-    hidden: 64
+    hidden: 32  # units in each hidden layer, besides one for each class
     dropout: ${recipe.dropout}
   loss:
     key: classification
 recipe:
-  epochs: 8
+  epochs: 4
   images_per_step: 8
-  learning_rate: 1e-2
+  learning_rate: 3e-3

@@ -17,14 +17,41 @@ from lightning_ctx.networks.summaries import is_context, summarise
 
 REGION_KINDS = {"spatial": SPATIAL_REGIONS, "scale": SCALE_REGIONS}
 LEAST_PROBABILITY = 5e-4
+SLOPE, EVEN_SCORE = 12.0, 0.5  # before training, a class's logit is SLOPE * (score - EVEN_SCORE)
 
 
-def three_layers(inputs: int, hidden: int, outputs: int, dropout: float) -> nn.Sequential:
+@torch.no_grad()
+def start_at_detector(*layers: nn.Linear) -> None:
+    """Set the weights so that each class's logit follows its score, which the first inputs hold.
+
+    From random weights, most of training goes into learning that for every class.
+    """
+    classes = layers[-1].out_features - 1
+    for layer in layers:
+        carrying = slice(None if layer is layers[-1] else classes)
+        layer.weight[carrying], layer.bias[carrying] = 0, 0
+        layer.weight.diagonal()[:classes] = SLOPE ** (1 / len(layers))
+    layers[-1].bias[:classes] = -SLOPE * EVEN_SCORE
+
+
+def three_linears(inputs: int, hidden: int, classes: int) -> list[nn.Linear]:
+    """Each hidden layer has a unit for each class, and `hidden` more."""
+    width = classes + hidden
+    layers = [nn.Linear(inputs, width), nn.Linear(width, width), nn.Linear(width, classes + 1)]
+    start_at_detector(*layers)
+    return layers
+
+
+def three_layers(inputs: int, hidden: int, classes: int, dropout: float) -> nn.Sequential:
+    first, middle, last = three_linears(inputs, hidden, classes)
     return nn.Sequential(
-        *(nn.Linear(inputs, hidden), nn.ReLU(), nn.Dropout(dropout)),
-        *(nn.Linear(hidden, hidden), nn.ReLU(), nn.Dropout(dropout)),
-        nn.Linear(hidden, outputs),
+        first, nn.ReLU(), nn.Dropout(dropout), middle, nn.ReLU(), nn.Dropout(dropout), last
     )
+
+
+def one_layer(classes: int) -> nn.Linear:
+    start_at_detector(layer := nn.Linear(classes, classes + 1))
+    return layer
 
 
 def decode(class_scores: Tensor, mask: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
@@ -67,7 +94,7 @@ class Mlp(Classifier, key="mlp"):
             raise InputError(f"regions are {list(REGION_KINDS)}, not {list(regions)}")
         self.region_kinds, self.needs_labels = tuple(regions), oracle
         blocks = 1 + sum(REGION_KINDS[kind] for kind in regions)
-        self.context = three_layers(blocks * classes, hidden, classes + 1, dropout)
+        self.context = three_layers(blocks * classes, hidden, classes, dropout)
 
     def features(self, batch: Batch) -> Tensor:
         """(B, N, (1 + R) * C): the detection's own vector, then a summary for each region."""
@@ -98,8 +125,8 @@ class MuSigma(nn.Module):
 
     def __init__(self, classes: int) -> None:
         super().__init__()
-        self.mu = nn.Parameter(torch.zeros(classes + 1))
-        self.sigma = nn.Parameter(torch.ones(classes + 1))
+        self.mu = nn.Parameter(torch.tensor([EVEN_SCORE] * classes + [0.0]))
+        self.sigma = nn.Parameter(torch.full((classes + 1,), SLOPE))
 
     def forward(self, vectors: Tensor) -> Tensor:
         return (functional.pad(vectors, (0, 1)) - self.mu) * self.sigma
@@ -113,8 +140,8 @@ class GatedMlp(Mlp, key="gated_mlp"):
     ) -> None:
         super().__init__(classes, hidden, dropout, **settings)
         branches = {
-            "mlp": lambda: three_layers(classes, hidden, classes + 1, dropout),
-            "single_fc": lambda: nn.Linear(classes, classes + 1),
+            "mlp": lambda: three_layers(classes, hidden, classes, dropout),
+            "single_fc": lambda: one_layer(classes),
             "mu_sigma": lambda: MuSigma(classes),
         }
         if branch not in branches:
@@ -124,9 +151,8 @@ class GatedMlp(Mlp, key="gated_mlp"):
 
     def logits(self, features: Tensor) -> Tensor:
         gate = self.gate.sigmoid()
-        return gate * self.alone(features[..., : self.classes]) + (1 - gate) * self.context(
-            features
-        )
+        alone = self.alone(features[..., : self.classes])
+        return gate * alone + (1 - gate) * self.context(features)
 
     def per_class_figures(self) -> dict[str, Tensor]:
         return {"gate": self.gate.detach().sigmoid()}
@@ -140,16 +166,13 @@ class PairwiseMlp(Classifier, key="pairwise_mlp"):
     """
 
     images_at_once = 64
+    output_scale = 1 / (PAPERS_TOP - 1)  # a fixed factor of the last layer, for a sum of 99 terms
 
     def __init__(self, classes: int, hidden: int, dropout: float = 0.0) -> None:
         super().__init__(classes)
-        self.first = nn.Linear(2 * classes + len(REGIONS), hidden)
-        self.middle = nn.Linear(hidden, hidden)
-        self.last = nn.Linear(hidden, classes + 1)
+        inputs = 2 * classes + len(REGIONS)
+        self.first, self.middle, self.last = three_linears(inputs, hidden, classes)
         self.dropout = nn.Dropout(dropout)
-
-    # A constant factor of the last layer, so that a sum of 99 terms starts at a trainable size.
-    output_scale = 0.05
 
     def forward(self, batch: Batch) -> Tensor:
         vectors = batch.class_vectors(self.classes)
@@ -163,7 +186,7 @@ class PairwiseMlp(Classifier, key="pairwise_mlp"):
         pairs += functional.linear(vectors[:, :PAPERS_TOP], other)[:, None]
         pairs = self.dropout(self.middle(self.dropout(pairs.relu_()).flatten(0, 2)).relu_())
         counted = is_context(batch.mask, PAPERS_TOP).float()
-        summed = (pairs.view(*spatial.shape, -1) * counted[..., None]).sum(2)
+        summed = (counted[:, :, None] @ pairs.view(*spatial.shape, -1))[:, :, 0]
         terms = counted.sum(2, keepdim=True)
         logits = functional.linear(summed, self.last.weight) + terms * self.last.bias
         return self.output_scale * logits
