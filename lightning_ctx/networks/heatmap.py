@@ -16,6 +16,7 @@ from lightning_ctx.networks.base import PAPERS_TOP, Network, Prediction
 
 FRAME = 128  # every image is stretched to the size of the paper's scenes
 PRIOR_LOGIT = -5.0  # few cells hold an object
+USUAL_EXTENT = 0.2  # the share of a window of 6 x 6 cells that a spot fills
 INPUT_GAIN = 4.0  # the maps are nearly empty, so unscaled they would barely move a layer
 
 
@@ -51,28 +52,39 @@ class Spots:
     def paint(self, profiles: Tensor, weights: Tensor, classes: int) -> Tensor:
         """(B, C, G, G): for each class, the sum of its boxes' profiles times `weights` (B, N)."""
         across, down = profiles.unbind(2)
-        spots = (down * weights[..., None])[..., None] * across[..., None, :]
-        maps = spots.new_zeros(len(spots) * classes, *spots.shape[2:])
-        maps.index_add_(0, self._map_numbers(classes), spots.flatten(0, 1))
-        return maps.unflatten(0, (-1, classes))
+        own_class = self.labels[..., None] == torch.arange(classes, device=self.labels.device)
+        rows = across[..., None] * (own_class * weights[..., None])[:, :, None]  # (B, N, G, C)
+        with torch.autocast(rows.device.type, enabled=False):
+            maps = down.mT @ rows.flatten(2)
+        return maps.unflatten(2, (-1, classes)).movedim(3, 1)  # channels last, as convolutions like
 
     def means(self, maps: Tensor) -> Tensor:
         """(B, N) the contextual score: the mean of its class's map over each rectangle."""
         shares = self.rectangles()
-        across, down = (shares / shares.sum(3, keepdim=True)).flatten(0, 1).unbind(1)
-        own = maps.flatten(0, 1).index_select(0, self._map_numbers(maps.shape[1]))
-        means = (own.mul_(across[:, None]).sum(2) * down).sum(1)
-        return means.view_as(self.labels).clamp(0, 1)
-
-    def _map_numbers(self, classes: int) -> Tensor:
-        images = torch.arange(len(self.labels), device=self.labels.device)
-        return (images[:, None] * classes + self.labels).flatten()
+        across, down = (shares / shares.sum(3, keepdim=True)).unbind(2)
+        images = torch.arange(len(maps), device=maps.device)[:, None]
+        own = maps.contiguous()[images, self.labels]  # (B, N, G, G)
+        return (own.mul_(across[:, :, None]).sum(3) * down).sum(2).clamp(0, 1)
 
 
 @dataclass
 class Heatmaps:
     inputs: Tensor  # (B, C, G, G) from 0 to 1
     logits: Tensor  # (B, C, G, G)
+
+
+def spot_extents(maps: Tensor) -> Tensor:
+    """(B, 2C, G / 2, G / 2): where each map has a spot, and that spot's log area.
+
+    A spot's mass over its peak tells its box's size whatever its score. Convolutions alone are slow
+    to learn such a ratio.
+    """
+    peaks = functional.max_pool2d(maps, 2)
+    near_peak = functional.max_pool2d(peaks, 3, stride=1, padding=1).clamp_min_(1e-3)
+    near_mass = functional.avg_pool2d(functional.avg_pool2d(maps, 2), 3, stride=1, padding=1)
+    presence = peaks / near_peak
+    size = (near_mass / near_peak).clamp_min_(1e-3).div_(USUAL_EXTENT).log_()
+    return torch.cat([presence, presence * size * INPUT_GAIN], dim=1)
 
 
 def convolution(inputs: int, outputs: int, stride: int = 1) -> nn.Sequential:
@@ -86,12 +98,17 @@ class HeatmapFcn(Network, key="heatmap_fcn"):
 
     images_at_once = 32
 
-    def __init__(self, classes: int, grid: int, widths: tuple[int, ...]) -> None:
+    def __init__(
+        self, classes: int, grid: int, widths: tuple[int, ...], flatten_scores: float
+    ) -> None:
         super().__init__(classes)
         if not widths or grid <= 0 or grid % 2 ** len(widths):
             raise InputError(f"a grid of {grid} cannot be halved once for each of widths={widths}")
-        self.grid = grid
+        if not 0 <= flatten_scores <= 1:
+            raise InputError(f"flatten_scores is from 0 to 1, not {flatten_scores}")
+        self.grid, self.flatten_scores = grid, flatten_scores
         self.stem = convolution(classes, widths[0], stride=2)
+        self.extent = nn.Conv2d(2 * classes, widths[0], 1, bias=False)
         self.place = nn.Conv2d(2, widths[0], 1, bias=False)
         self.down = nn.ModuleList(
             nn.Sequential(convolution(fine, coarse, stride=2), convolution(coarse, coarse))
@@ -111,14 +128,18 @@ class HeatmapFcn(Network, key="heatmap_fcn"):
     def input_maps(self, batch: Batch) -> Tensor:
         """The best 100 rows as Gaussians of their scores' height; each map's maximum is 1."""
         spots = self.spots(batch, PAPERS_TOP)
-        maps = spots.paint(spots.gaussians(), batch.scores[:, :PAPERS_TOP], self.classes)
+        heights = batch.scores[:, :PAPERS_TOP]
+        if self.training:  # so that false boxes are often strong, and only context tells them apart
+            power = 1 - self.flatten_scores * torch.rand(len(heights), 1, device=heights.device)
+            heights = heights**power * batch.mask[:, :PAPERS_TOP]
+        maps = spots.paint(spots.gaussians(), heights, self.classes)
         return maps.div_(maps.amax((2, 3), keepdim=True).clamp_min(1e-12))
 
     def forward(self, batch: Batch) -> Heatmaps:
         maps = self.input_maps(batch)
         ramp = torch.linspace(-1, 1, self.grid // 2, device=maps.device)
         place = self.place(torch.stack(torch.meshgrid(ramp, ramp, indexing="ij"))[None])
-        state = self.stem(maps.contiguous(memory_format=torch.channels_last)) * INPUT_GAIN + place
+        state = self.stem(maps) * INPUT_GAIN + place + self.extent(spot_extents(maps))
         skips = []
         for down in self.down:
             skips.append(state)

@@ -101,5 +101,7 @@ def _among_others(
         "scores": np.full(len(cases), DETECTOR_SCORE),
         "class_scores": vectors.astype(np.float16),
     }
-    joined = {name: np.concatenate([rows, getattr(others, name)]) for name, rows in subjects.items()}
+    joined = {
+        name: np.concatenate([rows, getattr(others, name)]) for name, rows in subjects.items()
+    }
     return replace(others, **joined)
