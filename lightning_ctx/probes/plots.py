@@ -29,7 +29,7 @@ def plot_png(probe: Probe, outcome: Outcome) -> bytes:
         axes.set_title(f"{name}: this {label} scores {scores[0]:.2f}", color=colour)
         axes.set_axis_off()
         scatter.scatter([c.quantity for c in cases], scores, 7, colour, alpha=0.4, linewidths=0)
-        histogram.hist(scores, 25, (0, 1), orientation="horizontal", color=colour, alpha=0.6)
+        histogram.hist(scores, 25, range=(0, 1), orientation="horizontal", color=colour, alpha=0.6)
     scatter.axhline(DETECTOR_SCORE, color=GREY, linestyle="--", linewidth=1)
     scatter.set(xlabel=probe.quantity, ylabel="new score (dashed: the detector's)", ylim=(0, 1))
     histogram.set(xlabel="cases", ylim=(0, 1), yticks=[])

@@ -1,0 +1,133 @@
+"""Training speed of the thesis's models, on one thread: python -m benchmarks.thesis_speed
+
+Images have 100 detections and 80 classes. Times are this process's CPU seconds.
+"""
+
+import tempfile
+import time
+from itertools import islice
+from unittest.mock import patch
+
+import torch
+from pytorch_lightning import Callback
+from torch.nn import functional
+
+from benchmarks.measuring import print_markdown
+from benchmarks.sets import data_file
+from lightning_ctx import experiment
+from lightning_ctx.data.datamodule import DetectionData
+from lightning_ctx.data.loaders import Reading, TrainingBatches
+from lightning_ctx.networks.base import PAPERS_TOP
+from lightning_ctx.networks.geometry import SCALE_REGIONS, SPATIAL_REGIONS, regions
+from lightning_ctx.networks.summaries import is_context
+from lightning_ctx.run_settings import run_settings
+from lightning_ctx.settings import compose_config
+from lightning_ctx.training import train, untrained_module
+
+IMAGES, EPOCHS = 2000, 3
+READY_BATCHES = 20
+
+
+def plain_pairwise(network, batch):
+    """Equation 3 as it is written: the whole MLP on every pair's joined inputs."""
+    vectors = batch.class_vectors(network.classes)
+    spatial, scale = regions(batch.boxes, batch.boxes)
+    inputs = [
+        *torch.broadcast_tensors(vectors[:, :, None], vectors[:, None]),
+        functional.one_hot(spatial.long(), SPATIAL_REGIONS),
+        functional.one_hot(scale.long(), SCALE_REGIONS),
+    ]
+    hidden = network.middle(network.first(torch.cat(inputs, dim=3)).relu_()).relu_()
+    counted = is_context(batch.mask, PAPERS_TOP).float()
+    return network.output_scale * (counted[:, :, None] @ network.last(hidden))[:, :, 0]
+
+
+class Bare:
+    """An experiment's network with its optimiser, and batches that are ready in memory."""
+
+    def __init__(self, name, batches):
+        layouts = data_file("coco/train2017-layouts.json.gz")
+        self.overrides = ["data=simulated", f"data.annotations='{layouts}'"]
+        self.overrides += [f"data.most_images={IMAGES}", "trainer.accelerator=cpu"]
+        config = compose_config(name, self.overrides)
+        data = DetectionData.from_settings(run_settings(config).data, 0)
+        self.module, self.training_images = untrained_module(config, data), len(data.train.images)
+        self.network = self.module.network
+        self.optimizer = torch.optim.AdamW(self.network.parameters(), fused=True)
+        loader = TrainingBatches(
+            data.train, Reading(PAPERS_TOP, True), self.module.recipe, False, 0
+        )
+        self.batches = list(islice(loader, batches))
+
+    def speed(self, forward, learn=True):
+        """Images a second."""
+        start = time.process_time()
+        for batch in self.batches:
+            with torch.set_grad_enabled(learn):
+                logits = forward(batch)
+            if learn:
+                self.optimizer.zero_grad()
+                (self.module.loss(logits, batch, batch.targets) * batch.share).backward()
+                self.optimizer.step()
+        return sum(len(batch.mask) for batch in self.batches) / (time.process_time() - start)
+
+
+class Race(Callback):
+    """Times each epoch of a run, and the bare network just after it, under the same load."""
+
+    def __init__(self, bare):
+        self.bare, self.speeds = bare, []
+        self.features = {id(batch): bare.network.features(batch) for batch in bare.batches}
+
+    def on_train_epoch_start(self, *_):
+        self.start = time.process_time()
+
+    def on_train_batch_end(self, *_):
+        self.end = time.process_time()
+
+    def on_train_epoch_end(self, *_):
+        bare = self.bare
+        layers = bare.speed(lambda batch: bare.network.logits(self.features[id(batch)]))
+        run = bare.training_images / (self.end - self.start)
+        self.speeds.append((run, bare.speed(bare.network), layers))
+
+
+def gated_speeds():
+    bare = Bare("gated_mlp", READY_BATCHES)
+    race = Race(bare)
+
+    def timed_train(config, trainer, data, callbacks, resume):
+        return train(config, trainer, data, [*callbacks, race], resume)
+
+    with (
+        tempfile.TemporaryDirectory() as out,
+        patch.object(experiment, "train", timed_train),
+        patch.object(experiment, "publish"),
+    ):
+        overrides = [*bare.overrides, f"recipe.epochs={EPOCHS}", f"out='{out}'"]
+        experiment.run_experiment(compose_config("gated_mlp", overrides))
+    return torch.tensor(race.speeds).median(0).values.tolist()
+
+
+def main():
+    torch.set_num_threads(1)
+    run, network, layers = gated_speeds()
+    rows = [
+        ["as `run.py` trains it", f"{run:.0f}", ""],
+        ["the bare network on ready batches", f"{network:.0f}", f"{run / network:.0%}"],
+        ["its layers alone, on ready summaries", f"{layers:.0f}", f"{run / layers:.0%}"],
+    ]
+    print_markdown("Training `gated_mlp`", ["", "images a second", "`run.py` reaches"], rows)
+
+    bare, rows = Bare("pairwise_mlp", 2), []
+    forms = (bare.network, lambda batch: plain_pairwise(bare.network, batch))
+    for title, learn in (("training", True), ("scoring", False)):
+        turns = [[bare.speed(form, learn) for form in forms] for _ in range(3)]
+        factored, plain = torch.tensor(turns).median(0).values.tolist()
+        rows.append([title, f"{factored:.0f}", f"{plain:.0f}", f"{factored / plain:.1f}"])
+    header = ["", "factored", "plain", "times as fast"]
+    print_markdown("`pairwise_mlp`, images a second", header, rows)
+
+
+if __name__ == "__main__":
+    main()

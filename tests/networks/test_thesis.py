@@ -1,0 +1,205 @@
+from dataclasses import replace
+from functools import cache
+
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from torch import nn
+from torch.testing import assert_close
+
+from benchmarks.thesis_speed import plain_pairwise
+from lightning_ctx.errors import InputError
+from lightning_ctx.modules import MODULES
+from lightning_ctx.networks import build_network
+from lightning_ctx.networks.geometry import REGIONS
+from lightning_ctx.networks.thesis import EVEN_SCORE, SLOPE, decode
+from lightning_ctx.settings import compose_config
+from tests.networks.images import (
+    CLASSES,
+    batch_of,
+    image_lists,
+    random_images,
+    regions_by_definition,
+)
+
+ABLATIONS = {  # the model that each is an ablation of, and the one setting that it changes
+    "oracle_context": ("mlp", "oracle"),
+    "ablation_spatial": ("mlp", "regions"),
+    "ablation_scale": ("mlp", "regions"),
+    "ablation_binary_ce": ("mlp", "binary"),
+    "ablation_single_fc": ("gated_mlp", "branch"),
+    "ablation_mu_sigma": ("gated_mlp", "branch"),
+}
+NAMES = ["mlp", "gated_mlp", "pairwise_mlp", *ABLATIONS]
+config = cache(compose_config)
+
+
+def untrained(name):
+    return build_network(CLASSES, **config(name)["model"]["network"]).eval().requires_grad_(False)
+
+
+@cache
+def network(name):
+    """With random weights: as it starts, a network ignores its context."""
+    torch.manual_seed(0)
+    built = untrained(name)
+    for weights in built.parameters():
+        nn.init.normal_(weights, std=0.3)
+    return built
+
+
+def loss_module(name):
+    return MODULES[config(name)["model"]["loss"]["key"]](network(name), None, 0)
+
+
+def first_logits(name, other, truth=0):
+    """Of a fixed detection, beside another with these corners."""
+    image = [((3, 3, 5, 5), [0.5, 0.25, 0], 0), (other, [0.25, 0.75, 0], truth)]
+    return network(name)(batch_of([image]))[0, 0]
+
+
+@pytest.mark.parametrize("name", NAMES)
+@given(images=image_lists, random=st.randoms())
+def test_padding_and_row_order_change_no_score(name, images, random):
+    together = network(name)(batch_of([*images, *random_images(0, 9)]))
+    for image, logits in zip(images, together, strict=False):
+        order = random.sample(range(len(image)), len(image))
+        alone = network(name)(batch_of([[image[row] for row in order]]))[0]
+        assert_close(alone, logits[order], atol=1e-4, rtol=1e-4)
+
+
+@given(image_lists)
+def test_the_factored_pairwise_model_equals_equation_3(images):
+    model, batch = network("pairwise_mlp"), batch_of(images)
+    f = nn.Sequential(model.first, nn.ReLU(), model.middle, nn.ReLU(), model.last)
+    for found in (model(batch), plain_pairwise(model, batch)):
+        for image, logits in zip(images, found, strict=True):
+            for i, (query, own, _) in enumerate(image):
+                total = torch.zeros(CLASSES + 1)
+                for box, vector, _ in image[:i] + image[i + 1 :]:
+                    relation = [name in regions_by_definition(query, box) for name in REGIONS]
+                    total += f(torch.tensor([*own, *vector, *relation]))
+                assert_close(logits[i] / model.output_scale, total, atol=1e-4, rtol=1e-4)
+
+
+def test_the_gated_model_equals_equation_2():
+    model, batch = network("gated_mlp"), batch_of(random_images(0, 5, 3))
+    gate = model.per_class_figures()["gate"]
+    assert gate.shape == (CLASSES + 1,) and torch.equal(gate, model.gate.sigmoid())
+    alone, context = model.alone(batch.class_scores.float()), model.context(model.features(batch))
+    assert_close(model(batch), gate * alone + (1 - gate) * context)
+    for branch in (model.alone, model.context):
+        assert sum(isinstance(layer, nn.Linear) for layer in branch) == 3
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_an_untrained_network_follows_the_detector(name):
+    batch = batch_of(random_images(0, 100))
+    logits = untrained(name)(batch)
+    assert_close(
+        logits[..., :-1], SLOPE * (batch.class_scores.float() - EVEN_SCORE), atol=1e-4, rtol=0
+    )
+    assert not logits[..., -1].any()
+
+
+@pytest.mark.parametrize("name", ABLATIONS)
+def test_an_ablation_changes_one_setting(name):
+    parent, setting = ABLATIONS[name]
+    ours, theirs = config(name), config(parent)
+    assert (ours["recipe"], ours["model"]["loss"]) == (theirs["recipe"], theirs["model"]["loss"])
+    ours, theirs = ours["model"]["network"], theirs["model"]["network"]
+    assert [key for key in ours | theirs if ours[key] != theirs[key]] == [setting]
+
+
+@pytest.mark.parametrize(
+    ("name", "sees_place", "sees_size"),
+    [
+        ("mlp", True, True),
+        ("gated_mlp", True, True),
+        ("pairwise_mlp", True, True),
+        ("ablation_spatial", True, False),
+        ("ablation_scale", False, True),
+    ],
+)
+def test_which_regions_a_model_sees(name, sees_place, sees_size):
+    above, below, above_and_larger = (
+        first_logits(name, box) for box in [(0, 0, 2, 2), (0, 6, 2, 8), (0, 0, 8, 2)]
+    )
+    assert torch.equal(above, below) != sees_place
+    assert torch.equal(above, above_and_larger) != sees_size
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_only_the_oracle_reads_true_labels(name):
+    first, second = (first_logits(name, (0, 0, 2, 2), truth) for truth in (0, 1))
+    assert (not torch.equal(first, second)) == (name == "oracle_context")
+    assert network(name).needs_labels == (name == "oracle_context")
+
+
+def test_the_simpler_branches_are_what_they_are_named():
+    scores = torch.tensor([0.5, 0.25, 0.0])
+    linear, shift = network("ablation_single_fc").alone, network("ablation_mu_sigma").alone
+    assert_close(linear(scores), linear.weight @ scores + linear.bias)
+    assert_close(shift(scores), (torch.tensor([*scores, 0]) - shift.mu) * shift.sigma)
+    for name, count in (("single_fc", (CLASSES + 1) ** 2), ("mu_sigma", 2 * (CLASSES + 1))):
+        assert sum(w.numel() for w in network(f"ablation_{name}").alone.parameters()) == count
+
+
+@pytest.mark.parametrize("name", ["mlp", "ablation_binary_ce"])
+def test_the_loss_and_the_scores_equal_a_loop(name):
+    images = random_images(1, 12, 5)
+    assert {label for image in images for *_, label in image} == set(range(-1, CLASSES + 1))
+    batch, expected = batch_of(images), 0
+    logits = network(name)(batch)
+    probabilities = logits.double().softmax(2) if name == "mlp" else logits.double().sigmoid()
+    for image, rows in zip(images, probabilities, strict=True):
+        for (*_, label), p in zip(image, rows, strict=False):
+            if label >= 0 and name == "mlp":
+                expected -= p[label].log()
+            elif label >= 0:
+                expected -= sum((p[c] if c == label else 1 - p[c]).log() for c in range(CLASSES))
+    assert_close(loss_module(name).loss(logits, batch, batch.targets), expected.float())
+    assert_close(network(name).read(logits, batch).class_scores, probabilities[..., :-1].float())
+
+
+def test_decoding_keeps_the_best_hundred_pairs_that_are_likely_enough():
+    torch.manual_seed(0)
+    scores, lengths = torch.rand(2, 50, CLASSES) ** 6, [50, 20]
+    mask = torch.arange(50) < torch.tensor(lengths)[:, None]
+    *columns, kept = decode(scores, mask)
+    for image, length in enumerate(lengths):
+        pairs = [(n, c, scores[image, n, c].item()) for n in range(length) for c in range(CLASSES)]
+        likely = sorted((pair for pair in pairs if pair[2] >= 5e-4), key=lambda pair: -pair[2])
+        assert len(likely) < len(pairs) and (len(likely) > 100) == (image == 0)
+        found = zip(*(column[image, kept[image]].tolist() for column in columns), strict=True)
+        assert list(found) == likely[:100]
+
+
+def test_the_baseline_goes_through_the_same_decoder():
+    batch = batch_of([[((0, 0, 2, 2), [0.25, 0.5, 0.0], 0)]])
+    for given_batch, labels in ((batch, [1, 0]), (replace(batch, class_scores=None), [1])):
+        baseline = loss_module("mlp").scorings(network("mlp")(given_batch), given_batch)["baseline"]
+        assert baseline.labels[baseline.kept].tolist() == labels
+
+
+@pytest.mark.parametrize("name", ["mlp", "gated_mlp", "pairwise_mlp"])
+def test_the_thesis_recipe(name):
+    chosen = compose_config(name, ["recipe=thesis"])
+    wanted = {
+        "images_per_step": 1,
+        "learning_rate": 1e-5,
+        "weight_decay": 0,
+        "schedule": "constant",
+    }
+    assert wanted.items() <= chosen["recipe"].items()
+    layers = build_network(CLASSES, **chosen["model"]["network"]).modules()
+    assert {layer.p for layer in layers if isinstance(layer, nn.Dropout)} == {0.3}
+
+
+@pytest.mark.parametrize(
+    ("setting", "known"), [({"regions": ["left"]}, "spatial"), ({"branch": "none"}, "mu_sigma")]
+)
+def test_a_wrong_setting_lists_the_right_ones(setting, known):
+    with pytest.raises(InputError, match=known):
+        build_network(CLASSES, "gated_mlp", hidden=4, **setting)
