@@ -1,5 +1,6 @@
 """One experiment: train a network, test its best epoch, and report it as it is."""
 
+import inspect
 import math
 from contextlib import ExitStack
 from pathlib import Path
@@ -22,6 +23,8 @@ from lightning_ctx.run_settings import run_settings
 from lightning_ctx.settings import Config
 from lightning_ctx.training import build_trainer, train, untrained_module
 
+MODEL_PACKAGES = ("lightning_ctx.networks.", "lightning_ctx.modules.")
+
 
 def run_experiment(config: Config, sweep: Sweep | None = None) -> None:
     """Every process runs this. The first alone writes the run's folder."""
@@ -38,12 +41,12 @@ def run_experiment(config: Config, sweep: Sweep | None = None) -> None:
     gathering = Gathering(data.val, data.test)
     history = History(gathering, settings.evaluator)
     if tested is not None and checkpoint is not None:
-        trained.check_testable(tested, checkpoint, history.state_key)
+        trained.check_testable(tested, checkpoint, history.state_key, module.network)
 
     with ExitStack() as cleanup:
         folder, tracker = None, None
         if trainer.is_global_zero:
-            inputs = digest(data.fingerprint(), [tested] if tested else [])
+            inputs = digest(data.fingerprint(), [*_model_code(module), *filter(None, [tested])])
             folder = cleanup.enter_context(claimed_folder(config, inputs, sweep))
             if folder.metrics.exists():
                 repeat_results(folder)
@@ -85,6 +88,19 @@ def _working_module(config: Config, data: DetectionData) -> RescoringModule:
     if not math.isfinite(loss):
         raise InputError(f"the model does not work with these settings: its loss is {loss}")
     return module
+
+
+def _model_code(module: RescoringModule) -> list[Path]:
+    """The files of this network and its loss. After an edit to one, a run is a new run."""
+    owners = {inspect.getmodule(k) for part in (module, module.network) for k in type(part).__mro__}
+    files = {
+        Path(inspect.getfile(source))
+        for owner in owners
+        if owner and owner.__name__.startswith(MODEL_PACKAGES)
+        for source in map(inspect.getmodule, vars(owner).values())
+        if source and source.__name__.startswith(MODEL_PACKAGES)
+    }
+    return sorted(files)
 
 
 def _resume_point(trainer: Trainer, folder: RunFolder) -> Path | None:

@@ -59,7 +59,7 @@ class RunFolder:
 
 
 def run_identity(config: Config, inputs: str) -> str:
-    """A key for all that decides a run's figures. `inputs` is a key for the files' content."""
+    """A key for all that decides a run's figures. `inputs` is a key for the data and the code."""
 
     def essence(group: str, settings: Config) -> Config:
         return {key: value for key, value in settings.items() if key not in INCIDENTAL[group]}
@@ -133,7 +133,7 @@ def _check_same_run(folder: Path, identity: str) -> None:
     if heading.startswith(b"# run "):
         if heading != f"# run {identity}".encode():
             raise InputError(
-                f"{folder}: holds a run with other settings or data; choose another out="
+                f"{folder}: holds a run of other settings, data or model code; choose another out="
             )
     elif folder.exists() and any(
         not entry.name.startswith((LOCK_FILE, DRAFT_PREFIX)) for entry in folder.iterdir()

@@ -65,11 +65,13 @@ class Trained:
     def of(cls, config: Config, data: DetectionData, network: Network) -> Trained:
         return cls(config, list(data.train.annotations.classes.names), data.serves_vectors(network))
 
-    def check_testable(self, path: Path, checkpoint: dict[str, Any], history_key: str) -> None:
+    def check_testable(
+        self, path: Path, checkpoint: dict[str, Any], history_key: str, network: Network
+    ) -> None:
         saved = Trained(**checkpoint["lightning_ctx"])
-        if (network := saved.config["model"]["network"]) != self.config["model"]["network"]:
+        if (other := saved.config["model"]["network"]) != self.config["model"]["network"]:
             name = saved.config["name"]
-            raise InputError(f"{path}: holds another network, from the run {name!r}: {network}")
+            raise InputError(f"{path}: holds another network, from the run {name!r}: {other}")
         if saved.classes != self.classes:
             raise InputError(f"{path}: was trained on other classes")
         if saved.class_scores != self.class_scores:
@@ -77,6 +79,10 @@ class Trained:
             raise InputError(f"{path}: was trained {had} class vectors, unlike these detections")
         if not checkpoint["callbacks"][history_key]["rows"]:
             raise InputError(f"{path}: was saved before the end of the first epoch")
+        try:
+            network.load_state_dict(checkpoint["callbacks"][history_key]["chosen_weights"])
+        except RuntimeError as error:
+            raise InputError(f"{path}: its weights do not fit this network's code") from error
 
 
 class Checkpoints(Callback):

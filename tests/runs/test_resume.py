@@ -1,6 +1,8 @@
 import os
 import signal
 from functools import partial
+from importlib import import_module
+from pathlib import Path
 
 import pytest
 import torch
@@ -87,8 +89,24 @@ def test_a_full_disk_leaves_the_last_checkpoint_to_continue_from(unbroken, tmp_p
 def test_a_finished_run_is_never_overwritten(unbroken):
     before = contents(unbroken)
     assert "already finished" in run(*RANDOM, f"out={unbroken}").succeed().output
-    run(*RANDOM, "seed=1", f"out={unbroken}").fail("other settings or data")
+    run(*RANDOM, "seed=1", f"out={unbroken}").fail("holds a run of other settings")
     assert contents(unbroken) == before
+
+
+def edit_source(module, copy):
+    source = import_module(f"lightning_ctx.networks.{module}")
+    copy.write_text(Path(source.__file__).read_text() + "# edited\n")
+    source.__file__ = str(copy)
+
+
+def test_an_edit_to_the_models_code_makes_a_new_run(unbroken, tmp_path):
+    def after_editing(module):
+        prepare = partial(edit_source, module, tmp_path / f"{module}.py")
+        return run(*RANDOM, f"out={unbroken}", prepare=prepare)
+
+    after_editing("thesis").fail("or model code")
+    after_editing("summaries").fail("or model code")
+    assert "already finished" in after_editing("heatmap").succeed().output
 
 
 def test_a_folder_of_other_files_or_of_a_running_job_is_refused(tmp_path):
@@ -134,6 +152,9 @@ def test_a_checkpoint_that_cannot_serve_is_refused(unbroken, tmp_path):
         testing(f"checkpoint={bad}").fail("damaged")
     torch.save(checkpoint | {"extra": Payload(tmp_path / "ran")}, bad)
     testing(f"checkpoint={bad}").fail("not a lightning-ctx checkpoint")
+    checkpoint["callbacks"]["History"]["chosen_weights"].popitem()
+    torch.save(checkpoint, bad)
+    testing(f"checkpoint={bad}").fail("do not fit this network")
     checkpoint["lightning_ctx"]["format"] = 99
     torch.save(checkpoint, bad)
     testing(f"checkpoint={bad}").fail("checkpoint format 99 is unknown")
