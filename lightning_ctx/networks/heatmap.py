@@ -96,7 +96,7 @@ def convolution(inputs: int, outputs: int, stride: int = 1) -> nn.Sequential:
 class HeatmapFcn(Network, key="heatmap_fcn"):
     """Each of `widths` halves the maps; on the way up, every level is joined by its skip."""
 
-    images_at_once = 32
+    images_at_once = 8  # with a thousand classes, one image has 16 MB of maps
 
     def __init__(
         self, classes: int, grid: int, widths: tuple[int, ...], flatten_scores: float
