@@ -72,7 +72,7 @@ def _load(
     ]
 
     def contents() -> list[str | None]:
-        return [path and digest(None, formats.input_files(path)) for path in paths]
+        return [digest(None, formats.input_files(path)) if path else None for path in paths]
 
     def make() -> Parts:
         parts = _read(settings, known, *paths)
