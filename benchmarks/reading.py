@@ -10,6 +10,7 @@ import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import redirect_stderr
+from functools import partial
 from io import StringIO
 from pathlib import Path
 
@@ -76,50 +77,41 @@ def against_pycocotools(folder):
     print_markdown("A million detections in COCO JSON", ["", "CPU seconds", "peak MB"], rows)
 
 
-def reading_times(folder, rows):
-    """Each reader's CPU seconds on this many rows, with its checks and joins."""
-
-    def best(read, *arguments, **options):
-        times = []
-        for _ in range(REPEATS):
-            start = time.process_time()
-            with redirect_stderr(StringIO()):
-                assert len(read(*arguments, **options)) == rows
-            times.append(time.process_time() - start)
-        return min(times)
-
+def readers(folder, rows):
+    """For each form, a call that reads this many rows, with its checks and joins."""
     folder.mkdir()
     coco, _ = draw(rows // 10, copies=0)
     listed = forms.save(folder / "objects.json", coco)
     labels = forms.save_yolo(folder / "labels", coco, coco["annotations"])
-    times = {
-        "COCO annotations": best(formats.read_annotations, listed),
-        "VOC XML": best(formats.read_annotations, forms.save_voc(folder / "xml", coco)),
-        "YOLO labels": best(formats.read_annotations, labels, images=listed),
+    calls = {
+        "COCO annotations": partial(formats.read_annotations, listed),
+        "VOC XML": partial(formats.read_annotations, forms.save_voc(folder / "xml", coco)),
+        "YOLO labels": partial(formats.read_annotations, labels, images=listed),
     }
     coco, results = draw(rows // 100)
-    truth = formats.read_annotations(forms.save(listed, coco))
-    names = (
-        "COCO results",
-        "the same, gzipped",
-        "full COCO file",
-        "archive",
-        "YOLO text",
-        "devkit",
-    )
+    truth = formats.read_annotations(forms.save(folder / "truth.json", coco))
+    names = ("COCO results", "gzipped", "full COCO file", "archive", "YOLO text", "devkit text")
     for name, form in zip(names, forms.DETECTION_FORMS, strict=True):
         path = forms.save_detections(form, folder, coco, results)
-        times[name] = best(formats.read_detections, path, truth)
-    return times
+        calls[name] = partial(formats.read_detections, path, truth)
+    return calls
+
+
+def cpu_seconds(call):
+    start = time.process_time()
+    with redirect_stderr(StringIO()):
+        call()
+    return time.process_time() - start
 
 
 def growth(folder):
-    small, large = (reading_times(folder / str(rows), rows) for rows in (SMALL, 10 * SMALL))
+    sizes = [readers(folder / str(rows), rows) for rows in (SMALL, 10 * SMALL)]
+    rows = []
+    for name in sizes[0]:
+        turns = [[cpu_seconds(calls[name]) for calls in sizes] for _ in range(REPEATS)]
+        small, large = np.min(turns, axis=0)
+        rows.append([name, f"{small:.3f}", f"{large:.3f}", f"{large / small:.1f}"])
     header = ["", f"{SMALL:,} rows", f"{10 * SMALL:,} rows", "ratio"]
-    rows = [
-        [name, f"{small[name]:.3f}", f"{large[name]:.3f}", f"{large[name] / small[name]:.1f}"]
-        for name in small
-    ]
     print_markdown("CPU seconds of each reader", header, rows)
 
 

@@ -9,7 +9,6 @@ from pathlib import Path
 from lightning_ctx.detections import Annotations, Classes, Detections
 from lightning_ctx.formats import files, join, sources
 from lightning_ctx.formats.archive import write_archive
-from lightning_ctx.formats.coco import write_coco, write_results
 from lightning_ctx.formats.pictures import image_file
 from lightning_ctx.formats.rescoring import OpenDetections, check_output
 from lightning_ctx.formats.sources import input_files
@@ -24,8 +23,6 @@ __all__ = [
     "read_detections",
     "read_pair",
     "write_archive",
-    "write_coco",
-    "write_results",
 ]
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from msgspec import Raw
 from msgspec.structs import astuple
 
-from lightning_ctx.detections import Annotations, Array, Boxes, Detections
+from lightning_ctx.detections import Array
 from lightning_ctx.errors import InputError
 from lightning_ctx.formats import checks, json_rows
 from lightning_ctx.formats.table import (
@@ -247,52 +247,3 @@ def _rewrite(path: Path, document: Document, rows: list[Raw], out: Path, edit: E
         }
         pieces = json_rows.encode_object(members)
     json_rows.write(out, pieces)
-
-
-def write_coco(path: Path, annotations: Annotations) -> None:
-    """Write annotations as a COCO file. Groups of several images go into `video_id`."""
-    images, classes = annotations.images, annotations.classes
-    sizes = images.sizes if (images.sizes % 1).any() else images.sizes.astype(np.int64)
-    listed = {"id": images.ids, "file_name": images.file_names}
-    listed |= {"width": sizes[:, 0], "height": sizes[:, 1]}
-    if len(np.unique(images.groups)) < len(images):
-        listed["video_id"] = images.groups
-    categories = [
-        {"id": id, "name": name} | ({"supercategory": parent} if parent else {})
-        for id, name, parent in zip(
-            classes.ids, classes.names, classes.supercategories, strict=True
-        )
-    ]
-    objects = {"id": np.arange(len(annotations)) + 1} | _file_columns(annotations, classes.ids)
-    objects |= {"area": annotations.area, "iscrowd": annotations.crowd.astype(np.int64)}
-    members: dict[str, Any] = {
-        "info": [b"{}"],
-        "images": _encode_columns(listed),
-        "annotations": _encode_columns(objects),
-        "categories": [msgspec.json.encode(categories)],
-    }
-    json_rows.write(path, json_rows.encode_object(members))
-
-
-def write_results(path: Path, detections: Detections) -> None:
-    """Write a list of COCO results, with the annotations' category ids."""
-    columns = _file_columns(detections, detections.classes.ids) | {"score": detections.scores}
-    json_rows.write(path, _encode_columns(columns))
-
-
-def _file_columns(rows: Boxes, class_ids: tuple[int, ...]) -> dict[str, Array]:
-    return {
-        "image_id": rows.images.ids[rows.image],
-        "category_id": np.array(class_ids, np.int64)[rows.label],
-        "bbox": rows.boxes,
-    }
-
-
-def _encode_columns(columns: dict[str, Array]) -> Iterator[bytes]:
-    def block(start: int) -> list[dict[str, Any]]:
-        span = slice(start, start + json_rows.ROWS_AT_ONCE)
-        values = zip(*(column[span].tolist() for column in columns.values()), strict=True)
-        return [dict(zip(columns, row, strict=True)) for row in values]
-
-    rows = len(next(iter(columns.values())))
-    return json_rows.encode_list(map(block, range(0, rows, json_rows.ROWS_AT_ONCE)))

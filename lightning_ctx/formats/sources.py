@@ -15,7 +15,13 @@ from lightning_ctx.formats import (
     yolo,
 )
 from lightning_ctx.formats.class_lists import YAML_SUFFIXES, read_class_list
-from lightning_ctx.formats.table import AnnotationTable, ClassEntry, DetectionTable, ImageEntry
+from lightning_ctx.formats.table import (
+    AnnotationTable,
+    ClassEntry,
+    DetectionTable,
+    ImageEntry,
+    counted_from_zero,
+)
 
 SWAPPED = "are the two swapped?"
 
@@ -83,7 +89,7 @@ def _yolo_labels(
         raise InputError(
             f"{folder}: YOLO labels hold no image sizes; give the images with --images"
         )
-    listed = class_list(text_rows.class_list_in(folder)) or listed
+    listed = class_list(text_rows.class_list_in(folder)) or (listed and counted_from_zero(listed))
     return yolo.read_annotations(folder, entries, yolo.pair_by_stem(folder, entries), listed)
 
 

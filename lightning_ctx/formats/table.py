@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import count
 from pathlib import Path
 from typing import Any, Protocol
@@ -80,6 +80,14 @@ class ClassEntry:
 
     def __str__(self) -> str:
         return repr(self.number if self.name is None else self.name)
+
+
+def counted_from_zero(listed: list[ClassEntry]) -> list[ClassEntry]:
+    """A class list as YOLO numbers it: by position, and without Roboflow's parent category."""
+    first, *rest = ordered = sorted(listed, key=lambda entry: entry.number or 0)
+    if first.number == 0 and {entry.supercategory for entry in rest} == {first.name}:
+        ordered = rest
+    return [replace(entry, number=number) for number, entry in enumerate(ordered)]
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lightning_ctx.detections import Annotations, Array, Detections
-from lightning_ctx.metrics.ranking import AT_50, Ranking, defined_mean, rank_by_class, ratio
+from lightning_ctx.detections import Array
+from lightning_ctx.metrics.ranking import Ranking, defined_mean, ratio
 
 BINS = 25
 BIN_EDGES = np.linspace(0.0, 1.0, BINS + 1)
@@ -44,8 +44,3 @@ def reliability(rankings: list[Ranking]) -> Reliability:
         weights = (None, scores, ranking.counted(ranking.iou))
         sums[:, index] = [np.bincount(bins, weight, BINS) for weight in weights]
     return Reliability(*sums)
-
-
-def laece(annotations: Annotations, detections: Detections) -> float:
-    """The mean over classes of the error over all their rows; NaN without any."""
-    return reliability(rank_by_class(annotations, detections, AT_50)).error()

@@ -17,7 +17,7 @@ RUN_FILES = ("metrics.json", "config.yaml", "history.csv", "report.html")
 # Settings that say where a run took place, or which repeat it is: no part of the variant.
 INCIDENTAL = (
     *("seed", "out", "logger", "report", "checkpoint_every", "data.cache"),
-    *("trainer.devices", "trainer.num_nodes", "trainer.strategy"),
+    *("trainer.accelerator", "trainer.devices", "trainer.num_nodes", "trainer.strategy"),
 )
 
 

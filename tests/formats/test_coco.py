@@ -4,9 +4,9 @@ import json
 import numpy as np
 import pytest
 
-from lightning_ctx import InputError, formats
+from lightning_ctx import InputError
 from lightning_ctx.metrics.summary import evaluate
-from tests.formats.forms import changed, content, save, save_pictures, without
+from tests.formats.forms import changed, save, save_pictures, without
 
 
 def test_the_clean_pair_reads_as_written(files):
@@ -148,13 +148,3 @@ def test_ties_extreme_scores_and_odd_boxes_pass_unchanged(files):
     annotations, detections = files.read(None, rows)
     assert detections.boxes.tolist() == [row["bbox"] for row in rows]
     assert 0 < evaluate(annotations, detections).figures["AP"] < 1
-
-
-def test_what_is_written_reads_back(files):
-    files.coco["images"] = changed(files.coco["images"], video_id="one")
-    annotations, detections = files.read(files.coco)
-    formats.write_coco(files.folder / "a.json.gz", annotations)
-    formats.write_results(files.folder / "d.json", detections)
-    again = files.read(files.folder / "a.json.gz", files.folder / "d.json")
-    assert [content(rows) for rows in again] == [content(annotations), content(detections)]
-    assert not again[0].images.groups.any()

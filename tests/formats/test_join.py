@@ -168,6 +168,23 @@ def test_yolo_text_for_a_model_fitted_on_numbers_from_one(files):
     assert content(opened.detections) == content(files.read(None, some)[1])
 
 
+@pytest.mark.parametrize("parent", [[], [{"id": 0, "name": "all", "supercategory": "none"}]])
+def test_yolo_text_counts_a_coco_class_list_from_zero(files, parent):
+    """No row is of the first class, so the list's own ids would fit too."""
+    objects, files.results = (
+        [row for row in rows if row["category_id"] > 1]
+        for rows in (files.coco["annotations"], files.results)
+    )
+    files.coco["annotations"] = objects
+    files.resave()
+    categories = parent + changed(files.coco["categories"], supercategory="all")
+    names = forms.save(files.folder / "names.json", {"categories": categories})
+    labels = forms.save_yolo(files.folder / "labels", files.coco, objects)
+    predicted = forms.save_yolo(files.folder / "predicted", files.coco, files.results)
+    _, expected = files.assert_same(labels, predicted, images=files.annotations, classes=names)
+    assert content(files.open(predicted, classes=names).detections) == content(expected)
+
+
 def test_test_files_go_onto_the_models_classes(files):
     model = replace(files.read()[0].classes, ids=(2, 4, 6, 8), names=NAMES[::-1])
     annotations, detections = files.assert_same(model_classes=model, classes=files.annotations)

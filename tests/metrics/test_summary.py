@@ -4,7 +4,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from lightning_ctx.errors import InputError
-from lightning_ctx.metrics.calibration import laece
 from lightning_ctx.metrics.matching import match
 from lightning_ctx.metrics.summary import AP_FIGURES, AR_FIGURES, evaluate
 from tests.metrics.sets import at_random, by_hand, run_pycocotools
@@ -60,7 +59,6 @@ def test_laece_follows_its_definition(seed):
                 quality = len(ious) / len(inside) * np.mean(ious or [0])
                 error += len(inside) / len(rows) * abs(np.mean([r[0] for r in inside]) - quality)
         errors += [error] * bool(rows)
-    assert laece(truth, detections) == pytest.approx(np.mean(errors))
     assert evaluate(truth, detections).figures["LaECE"] == pytest.approx(np.mean(errors))
 
 

@@ -5,6 +5,8 @@ from hydra import compose, initialize_config_dir
 from lightning_ctx.settings import CONFIG_ROOT
 from tests.report.commands import run as command
 
+pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:wandb_workspaces")
+
 
 def test_every_panel_names_what_every_run_logs(runs):
     pytest.importorskip("wandb_workspaces")

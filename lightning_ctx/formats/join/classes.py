@@ -9,7 +9,7 @@ import numpy as np
 from lightning_ctx.detections import Array, Classes
 from lightning_ctx.errors import InputError
 from lightning_ctx.formats import checks, evidence
-from lightning_ctx.formats.table import ClassEntry, Table, as_name
+from lightning_ctx.formats.table import ClassEntry, Table, as_name, counted_from_zero
 
 # COCO numbers its 80 classes from 1 to 90, with gaps.
 COCO_IDS = tuple(sorted(set(range(1, 91)) - {12, 26, 29, 30, 45, 66, 68, 69, 71, 83}))
@@ -159,8 +159,9 @@ def match_classes(
             numbering = Numbering("by name", known[0].numbers if known else classes.ids)
     else:
         if listed and named:
-            options = _listed_numberings(classes, listed)
+            options = _listed_numberings(classes, counted_from_zero(listed))
             if not table.relative:  # YOLO text always counts from 0
+                options = _listed_numberings(classes, listed) + options
                 agreed = [one for one in known if one.numbers in [o.numbers for o in options]]
                 options = agreed + options
             if votes is not None:
@@ -239,7 +240,7 @@ def _choose(
         )
     raise InputError(
         f"{table.path}: cannot tell how the class numbers map to the annotations' classes "
-        f"({seen}); {ASK_FOR_CLASSES}"
+        f"({seen}); if they are for these images, {ASK_FOR_CLASSES}"
     )
 
 

@@ -115,7 +115,8 @@ def _prefer_stems(
     row = int(np.argmax((ids != stems)[table.image]))
     raise InputError(
         f"{table.where(row)}: image_id {table.images[table.image[row]]} may be an image's id or "
-        "another's file stem, and the boxes do not show which; give each row its `file_name`"
+        "another's file stem, and the boxes do not show which; if they are for these images, "
+        "give each row its `file_name`"
     )
 
 
