@@ -51,6 +51,7 @@ class Batch(Tensors):
     lengths: Array  # (B,) rows of each image; stays on the host, where packed sequences need it
     class_scores: Tensor | None = None  # (B, N, C) float16
     targets: Targets | None = None
+    mirrored: Tensor | None = None  # (B,) True for images that training has flipped
     share: float = 1.0  # what scales the batch's summed loss; see data/loaders.py
 
     def class_vectors(self, classes: int) -> Tensor:

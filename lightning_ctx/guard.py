@@ -16,7 +16,7 @@ from lightning_ctx.networks import Network, build_network
 from lightning_ctx.saved_model import ModelCard
 from lightning_ctx.settings import Config
 from lightning_ctx.training import build_trainer, train
-from lightning_ctx.verdict import Trial, Verdict
+from lightning_ctx.verdict import HeldOut, Trial, Verdict
 
 
 def fit_guarded(
@@ -48,13 +48,8 @@ def fit_guarded(
     return card, network, verdict
 
 
-def out_of_fold(
-    config: Config, labelled: LabelledSet, vectors: bool
-) -> tuple[Detections, Opinions, Opinions]:
-    """All rows, with the answers of networks that never saw their images.
-
-    The second answers are for the rows that a deployed threshold leaves, given only those rows.
-    """
+def out_of_fold(config: Config, labelled: LabelledSet, vectors: bool) -> tuple[HeldOut, HeldOut]:
+    """All rows; then the rows that a deployed threshold leaves, judged without the others."""
     whole, folds, cut = Split.whole(labelled), config["guard"]["folds"], config["guard"]["cut"]
     detections = replace(labelled.ranked.detections, class_scores=None)
     strong_rows = np.flatnonzero(detections.scores >= cut)
@@ -72,7 +67,15 @@ def out_of_fold(
         if (strong := part.scores >= cut).any():
             cut_answers.append(consult(network, part.take(strong), vectors))
             cut_rows.append(np.searchsorted(strong_rows, held_out.rows()[strong]))
-    return detections, Opinions.joined(answers, rows), Opinions.joined(cut_answers, cut_rows)
+    row_folds = fold_of[np.searchsorted(taught, detections.image)]
+    return (
+        HeldOut(detections, Opinions.joined(answers, rows), row_folds),
+        HeldOut(
+            detections.take(strong_rows),
+            Opinions.joined(cut_answers, cut_rows),
+            row_folds[strong_rows],
+        ),
+    )
 
 
 def _train(config: Config, split: Split, description: str) -> Network:

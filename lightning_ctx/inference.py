@@ -46,8 +46,8 @@ class Opinions:
         """The detections with blended scores and, if asked, moved boxes."""
         scores, boxes = self.scores, detections.boxes
         if move and self.shifts is not None and self.moved_scores is not None:
-            trusted = np.array(blend.weights)[detections.label] > 0
-            scores, boxes = self.moved_scores, shifted(boxes, self.shifts * trusted[:, None])
+            trust = np.array(blend.weights)[detections.label, None]
+            scores, boxes = self.moved_scores, shifted(boxes, self.shifts * trust)
         scores = blend.scores(detections.scores, scores, detections.label)
         return replace(detections, scores=scores, boxes=boxes)
 

@@ -1,6 +1,6 @@
 """From held-out answers to a decision: how far to trust the network, if at all."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -47,28 +47,53 @@ class Verdict:
         return asdict(self, dict_factory=lambda items: {k: v for k, v in items if k != "blend"})
 
 
+@dataclass(frozen=True)
+class HeldOut:
+    """Rows, with the answers of networks that never saw their images."""
+
+    detections: Detections
+    opinions: Opinions
+    folds: Array  # (N,) whose network answered
+
+    def rescored(self, blend: Blend, move: bool) -> Detections:
+        return self.opinions.applied(self.detections, blend, move)
+
+    def reranked(self, blend: Blend, move: bool) -> Detections:
+        """The new order within each fold and class, in the places that the detector gave those.
+
+        Each fold's network has a scale of its own. Pooling their scores would measure how those
+        differ, which the one network that is shipped does not suffer from.
+        """
+        before, after = self.detections, self.rescored(blend, move)
+        places = np.empty(len(before))
+        places[np.argsort(-before.scores, kind="stable")] = np.linspace(1, 0, len(before))
+        cell = self.folds * len(before.classes) + before.label
+        scores = np.empty(len(before))
+        scores[np.lexsort((-after.scores, cell))] = places[np.lexsort((-places, cell))]
+        return replace(after, scores=scores)
+
+
 @dataclass
 class Trial:
     """Compares candidate blends with the detector, all on the same resamples."""
 
     annotations: Annotations
-    detections: Detections
-    opinions: Opinions
-    cut_opinions: Opinions  # for the rows at or above the cut, given only those rows
+    whole: HeldOut
+    cut: HeldOut  # the rows at or above the cut, given only those rows
     settings: Config
     seed: int
 
     def __post_init__(self) -> None:
-        images = self.annotations.images
+        images, self.detections = self.annotations.images, self.whole.detections
         resamples = resample_counts(images, self.settings["resamples"], self.seed)
         self.counts = np.vstack([np.ones((1, len(images)), resamples.dtype), resamples])
-        self.cut = self.detections.take(self.detections.scores >= self.settings["cut"])
         self.detector_aps = resampled_ap(self.annotations, self.detections, self.counts)
-        self.cut_ap = average_precision(self.annotations, self.cut)
+        self.cut_ap = average_precision(self.annotations, self.cut.detections)
 
     def verdict(self) -> Verdict:
         scores, aps = self._choose(move=False, to_beat=self.detector_aps)
-        boxes = None if self.opinions.shifts is None else self._choose(move=True, to_beat=aps)[0]
+        moves = self.whole.opinions.shifts is not None
+        boxes = self._choose(move=True, to_beat=aps)[0] if moves else None
         images, detector_ap = self.annotations.images, float(self.detector_aps[0])
         return Verdict(
             len(images), count_groups(images), self.settings["level"], detector_ap, scores, boxes
@@ -82,20 +107,19 @@ class Trial:
         candidates = []
         for weight in self.settings["weights"]:
             blend = Blend.uncalibrated(weight * taught)
-            rescored = self.opinions.applied(self.detections, blend, move)
-            candidates.append((resampled_ap(self.annotations, rescored, self.counts), blend))
+            reranked = self.whole.reranked(blend, move)
+            candidates.append((resampled_ap(self.annotations, reranked, self.counts), blend))
         # The mean of the resamples is a smoother measure than the one AP.
         candidates.sort(key=lambda candidate: -np.nanmean(candidate[0]))
 
         refusals = []
         for aps, blend in candidates:
-            cut = self.cut_opinions.applied(self.cut, blend, move)
+            cut = self.cut.reranked(blend, move)
             gain_when_cut = average_precision(self.annotations, cut) - self.cut_ap
             gain = self._interval(aps - self.detector_aps)
             if self._interval(aps - to_beat).low > 0 and gain_when_cut >= 0:
-                rescored = self.opinions.applied(self.detections, blend, move)
-                blend = calibrated(blend, self.annotations, rescored)
-                scores = self.opinions.applied(self.detections, blend, move).scores
+                blend = calibrated(blend, self.annotations, self.whole.rescored(blend, move))
+                scores = self.whole.rescored(blend, move).scores
                 return Choice(gain, gain_when_cut, blend, self._thresholds(scores)), aps
             refusals.append(Choice(gain, gain_when_cut, None))
         return refusals[0], to_beat

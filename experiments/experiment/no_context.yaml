@@ -7,3 +7,4 @@ model:
     rounds: 0
     overlaps: false
     scene: false
+    company: false

@@ -4,16 +4,20 @@ model:
     key: relation
     width: 64
     edge_width: 32
-    neighbours: 8
+    neighbours: 6
     rounds: 1  # of messages between neighbours
     overlaps: true  # summaries of a box's overlaps
-    scene: true  # each class's best score in the image
-    class_dropout: 0.2
-    scene_dropout: 0.0
+    scene: true  # how crowded, clear and close up the image is
+    company: true  # each class's best score in the image
   loss:
     key: matching
     box_weight: 8.0
-    balance: 0.5  # 0 weighs every object alike, 1 every class
+    balance: 0.3  # 0 weighs every object alike, 1 every class
+    focus: 0.5  # 0 weighs every row alike; more favours the likely hits
 recipe:
+  images_per_step: 64
+  learning_rate: 1e-2
   weight_decay: 0.05
+  class_decay: 180.0
   cut_share: 0.3
+  most_rows: 100

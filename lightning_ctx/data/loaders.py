@@ -110,6 +110,7 @@ def _batch(split: Split, group: Array, lengths: Array, class_scores: bool) -> Ba
 
 def _mirror(batch: Batch, which: torch.Tensor) -> None:
     assert batch.targets is not None
+    batch.mirrored = which
     real_objects = batch.targets.object_labels >= 0
     for boxes, real in ((batch.boxes, batch.mask), (batch.targets.objects, real_objects)):
         mirrored = batch.sizes[:, :1, None] - boxes[..., ::2].flip(2)

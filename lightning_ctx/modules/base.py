@@ -80,9 +80,14 @@ class RescoringModule(LightningModule):
 
     def configure_optimizers(self) -> OptimizerLRScheduler:
         recipe, steps = self.recipe, self.trainer.estimated_stepping_batches
-        matrices = [weight for weight in self.parameters() if weight.dim() > 1]
-        vectors = [weight for weight in self.parameters() if weight.dim() <= 1]
-        groups: list[Config] = [{"params": matrices}, {"params": vectors, "weight_decay": 0.0}]
+        of_classes = self.network.class_parameters()
+        shared = [weight for weight in self.parameters() if weight not in set(of_classes)]
+        class_decay = recipe.class_weight_decay(steps / recipe.epochs)
+        groups: list[Config] = [
+            {"params": [weight for weight in shared if weight.dim() > 1]},
+            {"params": [weight for weight in shared if weight.dim() <= 1], "weight_decay": 0.0},
+            {"params": of_classes, "weight_decay": class_decay},
+        ]
         optimizer = torch.optim.AdamW(
             groups, recipe.learning_rate, weight_decay=recipe.weight_decay, fused=True
         )

@@ -43,6 +43,10 @@ class Network(nn.Module):
     def read(self, output: Any, batch: Batch) -> Prediction:
         raise NotImplementedError
 
+    def class_parameters(self) -> list[nn.Parameter]:
+        """Weights that belong to single classes, and so decay by `recipe.class_decay`."""
+        return []
+
     def per_class_figures(self) -> dict[str, Tensor]:
         """Learned values to log each epoch: (C,) each, or (C + 1,) with background last."""
         return {}

@@ -30,9 +30,12 @@ class Recurrent(Network, key="recurrent"):
         order = self._reading_order(batch.mask)
         inputs = inputs.gather(1, order[..., None].expand_as(inputs))
 
-        lengths = batch.lengths.clip(min=1).tolist()
-        packed = pack_padded_sequence(inputs, lengths, batch_first=True, enforce_sorted=False)
+        # Sorted on each side by itself: packing unsorted lengths would wait for the device.
+        lengths = sorted(batch.lengths.clip(min=1).tolist(), reverse=True)
+        longest_first = batch.mask.sum(1).argsort(descending=True)
+        packed = pack_padded_sequence(inputs[longest_first], lengths, batch_first=True)
         states, _ = pad_packed_sequence(self.gru(packed)[0], batch_first=True)
+        states = states[longest_first.argsort()]
         visible = batch.mask | ~batch.mask[:, :1]  # an empty image attends to its padding
         attended = functional.scaled_dot_product_attention(states, states, states, visible[:, None])
         scores = self.head(torch.cat([states, attended], dim=2))[..., 0].float().sigmoid()

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from lightning_ctx.batch import Batch
 from lightning_ctx.detections import Annotations
@@ -19,13 +18,16 @@ from lightning_ctx.networks.relation_inputs import (
     EDGE_FEATURES,
     OVERLAP_FEATURES,
     OWN_FEATURES,
+    SCENE_FEATURES,
     Layout,
     Neighbours,
     context_features,
     own_features,
+    scene_features,
 )
 
-THRESHOLDS = len(IOU_THRESHOLDS)
+CURVE_TERMS = 3  # a row's logit is a parabola over the IoU thresholds
+OUTPUTS = (2 * CURVE_TERMS, 2, 4, 4, 2)
 
 
 @dataclass
@@ -69,6 +71,8 @@ class Relation(Network, key="relation"):
     top = None
     objects_within_image: Tensor
     strictness: Tensor
+    curves: Tensor
+    horizontal: Tensor
 
     def __init__(
         self,
@@ -79,22 +83,30 @@ class Relation(Network, key="relation"):
         rounds: int,
         overlaps: bool,
         scene: bool,
-        class_dropout: float,
-        scene_dropout: float = 0.0,
+        company: bool,
     ) -> None:
         super().__init__(classes)
-        self.neighbours, self.class_dropout = neighbours, class_dropout
-        self.scene_dropout = scene_dropout
+        self.neighbours = neighbours
         self.own = nn.Linear(OWN_FEATURES, width)
         self.embedding = nn.Parameter(torch.zeros(classes, width))
         self.overlaps = nn.Linear(OVERLAP_FEATURES, width, bias=False) if overlaps else None
-        self.scene = zeroed(nn.Linear(classes, width, bias=False)) if scene else None
+        self.scene = nn.Linear(SCENE_FEATURES, width, bias=False) if scene else None
+        self.company = zeroed(nn.Linear(classes, width, bias=False)) if company else None
         self.encode = nn.Sequential(nn.SiLU(), nn.Linear(width, width))
         self.rounds = nn.ModuleList(MessageRound(width, edge_width) for _ in range(rounds))
         self.decode = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, width), nn.SiLU())
-        self.head = zeroed(nn.Linear(width, 2 * THRESHOLDS + 2 + 8))
+        self.head = zeroed(nn.Linear(width, sum(OUTPUTS)))
         self.register_buffer("objects_within_image", torch.tensor(True))
-        self.register_buffer("strictness", -4 * torch.linspace(0, 1, THRESHOLDS) ** 2)
+        level = torch.linspace(-1, 1, len(IOU_THRESHOLDS))[:, None, None]
+        self.register_buffer("strictness", -((level + 1) ** 2))
+        self.register_buffer("curves", torch.stack([level**0, level, level**2 - 0.4], dim=1))
+        self.register_buffer("horizontal", torch.tensor([1.0, 0, 1, 0])[:, None, None])
+        with torch.no_grad():  # as one layer over all these inputs would start
+            for layer in filter(None, (self.own, self.overlaps, self.scene)):
+                layer.weight.uniform_(-0.16, 0.16)
+
+    def class_parameters(self) -> list[nn.Parameter]:
+        return [self.embedding, *(self.company.parameters() if self.company else ())]
 
     def adapt(self, annotations: Annotations) -> None:
         # Some sets box the whole of a cut-off object; there, moved boxes may leave the image.
@@ -104,35 +116,44 @@ class Relation(Network, key="relation"):
         self.objects_within_image.fill_(bool(outside.sum() <= 0.01 * len(annotations)))
 
     def forward(self, batch: Batch) -> RelationOutput:
-        layout, shape = Layout.of(batch), batch.scores.shape
-        identity = self.embedding.index_select(0, batch.labels.flatten())
-        if self.training:
-            identity = identity * (torch.rand_like(identity[:, :1]) >= self.class_dropout)
-        state = self.own(own_features(batch, layout).flatten(1).T) + identity
+        layout = Layout.of(batch)
+        state, votes = self._states(batch, layout)
+        outputs = torch.addmm(self.head.bias[:, None], self.head.weight, self.decode(state).T)
+        outputs = outputs.float().view(-1, *batch.scores.shape)
+        terms, slopes, relative, pixels, drift = outputs.split(OUTPUTS)
+        lifts = (terms.unflatten(0, (2, 1, -1)) * self.curves).sum(2)
+        logits = (layout.logits * (1 + slopes / 4))[:, None] + self.strictness + lifts
+
+        # A detector's drift to one side is the one thing that mirroring an image reverses.
+        sideways = drift[0] + drift[1] * layout.extent[0] / 40
+        if batch.mirrored is not None:
+            sideways = torch.where(batch.mirrored[:, None], -sideways, sideways)
+        steps = 0.4 * (relative / 8 + votes / 4).tanh() * layout.extent.repeat(2, 1, 1)
+        steps = steps + pixels + sideways * self.horizontal
+        moved = sides_first(batch.boxes) + steps
+        clipped = torch.minimum((layout.sides + steps).relu(), layout.limits)
+        return RelationOutput(logits, torch.where(self.objects_within_image, clipped, moved))
+
+    def _states(self, batch: Batch, layout: Layout) -> tuple[Tensor, Tensor]:
+        """Each row's state (B * N, W), and its neighbours' votes on each side (4, B, N)."""
+        state = self.own(own_features(batch, layout).flatten(1).T)
+        state = state + self.embedding.index_select(0, batch.labels.flatten())
         if self.overlaps or self.rounds:
             summaries, neighbours = context_features(batch, layout, self.neighbours)
         if self.overlaps:
             state = state + self.overlaps(summaries.flatten(1).T)
+        state = state.unflatten(0, batch.scores.shape)
         if self.scene:
-            best = batch.scores.new_zeros(shape[0], self.classes)
+            state = state + self.scene(scene_features(batch, layout))[:, None]
+        if self.company:
+            best = batch.scores.new_zeros(len(state), self.classes)
             best.scatter_reduce_(1, batch.labels, batch.scores, "amax")
-            best = functional.dropout(best, self.scene_dropout, self.training)
-            state = (state.view(*shape, -1) + self.scene(best)[:, None]).flatten(0, 1)
-        state = self.encode(state)
-        votes = torch.zeros_like(layout.sides)
+            state = state + self.company(best)[:, None]
+        state, votes = self.encode(state.flatten(0, 1)), torch.zeros_like(layout.sides)
         for message_round in self.rounds:
             state, vote = message_round(state, neighbours)
             votes = votes + vote
-
-        outputs = torch.addmm(self.head.bias[:, None], self.head.weight, self.decode(state).T)
-        outputs = outputs.float().view(-1, *shape)
-        lifts, slopes, relative, pixels = outputs.split([2 * THRESHOLDS, 2, 4, 4])
-        start = (layout.logits * (1 + slopes / 4))[:, None] + self.strictness[:, None, None]
-        logits = start + lifts.view(2, THRESHOLDS, *shape)
-        steps = 0.4 * (relative / 8 + votes / 4).tanh() * layout.extent.repeat(2, 1, 1) + pixels
-        moved = sides_first(batch.boxes) + steps
-        clipped = torch.minimum((layout.sides + steps).relu(), layout.limits)
-        return RelationOutput(logits, torch.lerp(moved, clipped, self.objects_within_image.float()))
+        return state, votes
 
     def read(self, output: RelationOutput, batch: Batch) -> Prediction:
         scores, moved_scores = output.logits.sigmoid().mean(1)

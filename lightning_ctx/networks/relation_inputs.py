@@ -1,4 +1,4 @@
-"""What `relation` reads: each box alone, its overlaps, and its most related neighbours.
+"""What `relation` reads: each box alone, the scene, its overlaps and its most related neighbours.
 
 Nothing here is learned. Features come first, (F, B, N) or (F, B, N, K), so that every operation
 runs over long contiguous rows.
@@ -13,7 +13,7 @@ from lightning_ctx.batch import Batch
 from lightning_ctx.blend import LOGIT_MARGIN
 from lightning_ctx.networks.geometry import intersection, sides_first
 
-OWN_FEATURES, OVERLAP_FEATURES, EDGE_FEATURES = 21, 13, 19
+OWN_FEATURES, SCENE_FEATURES, OVERLAP_FEATURES, EDGE_FEATURES = 21, 5, 12, 21
 
 
 @dataclass
@@ -64,6 +64,22 @@ def own_features(batch: Batch, layout: Layout) -> Tensor:
     )
 
 
+def scene_features(batch: Batch, layout: Layout) -> Tensor:
+    """(B, F): how crowded, how clear and how close up each image is."""
+    scores, squares = batch.scores, batch.scores.square()
+    total, sure = scores.sum(1), squares.sum(1)
+    floor = (scores + ~batch.mask).amin(1)  # tells whether weak rows were cut away
+    size = layout.extent.log().sum(0) / 2 - 4.5
+    features = [
+        total.log1p() - 1,
+        (total - sure).log1p() - 0.7,
+        scores[:, 0] * 2 - 1,
+        (floor + 1e-3).log() / 3 + 1,
+        (size * squares).sum(1) / (sure + 1e-4),
+    ]
+    return torch.stack(features, dim=1)
+
+
 def context_features(batch: Batch, layout: Layout, count: int) -> tuple[Tensor, Neighbours]:
     """Summaries of each row's overlaps (F, B, N), and its `count` most related rows."""
     scores, logits = batch.scores, layout.logits
@@ -96,14 +112,9 @@ def context_features(batch: Batch, layout: Layout, count: int) -> tuple[Tensor, 
             class_scores.sum(2),
             same_overlap.sum(2),
             (same * better).sum(2),
-            scores.sum(1, keepdim=True).expand_as(scores),
         ]
     )
-    floor = (scores + ~batch.mask).amin(1, keepdim=True)  # tells whether weak rows were cut away
-    summaries[12] = floor
-    summaries = torch.cat(
-        [summaries[:7] * 2, summaries[7:12].log1p(), (summaries[12:] + 1e-3).log() / 3 + 1]
-    )
+    summaries = torch.cat([summaries[:7] * 2, summaries[7:].log1p()])
 
     centres = (layout.sides[:2] + layout.sides[2:]) / 2
     distance = (centres[..., None] - centres[..., None, :]).abs_().sum(0)
@@ -133,11 +144,13 @@ def context_features(batch: Batch, layout: Layout, count: int) -> tuple[Tensor, 
         ((theirs[7] - ours[7]) / 2).tanh(),
     ]
     squashed = (offsets * 2).tanh()
+    gaps = torch.maximum(theirs[:2] - ours[2:4], ours[:2] - theirs[2:4]) / ours[4:6]
     edges = torch.cat(
         [
             torch.stack(singles),
             squashed,
             squashed.abs(),
+            gaps.tanh(),
             ((offsets[:2] + offsets[2:]) / 8).tanh() * 2,
             (theirs[4:6] / ours[4:6]).log() / 2,
         ]
