@@ -58,6 +58,8 @@ report:
   resamples: 1000
 
 hydra:
+  help:
+    header: "Run an experiment: [-m] experiment=NAME [key=value ...]. -m sweeps over lists, as in seed=0,1."
   output_subdir: null
   run:
     dir: .

@@ -70,7 +70,7 @@ def save_gradients(path, overrides):
     found = {}
     for name in EXPERIMENTS:
         recipe = ("recipe.epochs=1", "recipe.images_per_step=2", "recipe.learning_rate=0")
-        config, data = small_experiment(name, *recipe, *overrides)
+        config, data = small_experiment(name, "data.flip=true", *recipe, *overrides)
         trainer, gradients = build_trainer(config, validates=True), Gradients()
         with processes(trainer, config):
             train(config, trainer, data, [gradients])
