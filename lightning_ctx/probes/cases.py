@@ -96,13 +96,14 @@ def size_and_depth(random: Generator) -> Pair | None:
 def co_occurrence(random: Generator) -> Pair | None:
     """The same box in its own kind of scene and in the other, on its own side of the horizon.
 
-    Cars and people are left out, since each would also miss the other.
+    Cars and people are left out, since each would also miss the other. In the other scene the box
+    takes the place of an object, so that the number of neighbours tells nothing.
     """
     subject, others = _pick(random, "airplane", "truck", "building")
-    strangers = AIRFIELD if subject[0] in TOWN else TOWN
+    strangers = AIRFIELD if subject[0] in TOWN else {"building"}
     lowest, highest = {"airplane": (-SIZE, -8), "truck": (10, SIZE), "building": (0, 3)}[subject[0]]
     for _ in range(20):
-        _, scene = _pick(random, *strangers, remove=False)
+        _, scene = _pick(random, *strangers)
         horizon = visible_horizon(scene)
         if horizon is not None and lowest <= foot(subject) - horizon <= highest:
             right, wrong = (
@@ -113,15 +114,13 @@ def co_occurrence(random: Generator) -> Pair | None:
     return None
 
 
-def _pick(
-    random: Generator, *names: str, remove: bool = True
-) -> tuple[SceneObject, list[SceneObject]]:
-    """An object of one of these classes from a new scene, and that scene."""
+def _pick(random: Generator, *names: str) -> tuple[SceneObject, list[SceneObject]]:
+    """An object of one of these classes from a new scene, and the rest of that scene."""
     while True:
         scene = draw_scene(random)
         if found := [item for item in scene if item[0] in names]:
             chosen = found[random.integers(len(found))]
-            return chosen, [item for item in scene if not (remove and item is chosen)]
+            return chosen, [item for item in scene if item is not chosen]
 
 
 def _has_room(item: SceneObject, others: list[SceneObject]) -> bool:

@@ -85,6 +85,12 @@ def test_size_alone_does_not_pass_the_probe_of_depth():
     assert 0.35 < sit_exam(judge(lambda _, box, __: box[2]), exam("size_and_depth")).auc < 0.65
 
 
+def test_the_number_of_neighbours_does_not_pass_the_probe_of_co_occurrence():
+    pairs = PROBES["co_occurrence"].pairs(300, np.random.default_rng(0))
+    right, wrong = np.array([[len(case.others) for case in pair] for pair in pairs]).T
+    assert Outcome(pairs, right, wrong).auc == pytest.approx(0.5, abs=0.07)
+
+
 def test_auc_equals_scikit_learn_with_ties():
     right, wrong = np.random.default_rng(0).integers([[1], [0]], 6, (2, 50))
     expected = roc_auc_score([1] * 50 + [0] * 50, [*right, *wrong])
