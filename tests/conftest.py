@@ -6,6 +6,9 @@ from types import SimpleNamespace
 import pytest
 from hypothesis import settings
 
+# Before torch is imported: the test workers share the cores, and idle threads would spin on them.
+os.environ["OMP_NUM_THREADS"] = "1"
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.load_profile("seeded")
 
@@ -25,7 +28,6 @@ def shared():
 def isolated_environment(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("LIGHTNING_CTX_CACHE", str(tmp_path_factory.mktemp("cache")))
-        patch.setenv("OMP_NUM_THREADS", "1")
         yield
 
 

@@ -142,14 +142,14 @@ def test_two_torchrun_nodes_train_one_run_as_one_process_would(tmp_path, monkeyp
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", place["GLOO_SOCKET_IFNAME"])
     launcher = ["-m", "torch.distributed.run", "--nnodes=2", "--nproc-per-node=1"]
     launcher += [f"--master-addr={place['MASTER_ADDR']}", f"--master-port={place['MASTER_PORT']}"]
-    command = [ROOT / "run.py", *QUICK, "trainer=ddp"]
+    command = [ROOT / "run.py", *QUICK, "trainer=ddp", "recipe.dropout=0"]
     nodes = [start(*launcher, f"--node-rank={n}", *command, folder=tmp_path) for n in (0, 1)]
     try:
         assert [succeed(node).count("Report: ") for node in nodes] == [1, 0]
     finally:
         nodes[1].terminate()
     (folder,) = tmp_path.glob("runs/*")
-    run(f"out={tmp_path}/alone").succeed()
+    run("recipe.dropout=0", f"out={tmp_path}/alone").succeed()
     weights = [
         torch.load(each / "checkpoints/last.ckpt", weights_only=True)["state_dict"]
         for each in (folder, tmp_path / "alone")
