@@ -145,7 +145,7 @@ class HeatmapFcn(Network, key="heatmap_fcn"):
             skips.append(state)
             state = down(state)
         state = state + self.scene(state.mean((2, 3), keepdim=True))
-        for up, join in zip(self.up[::-1], self.join[::-1], strict=True):  # type: ignore[arg-type]
+        for up, join in zip(self.up[::-1], self.join[::-1], strict=True):
             state = join(functional.interpolate(up(state), scale_factor=2) + skips.pop())
         return Heatmaps(maps, (maps * self.input_skip[:, None, None]).add_(self.head(state)))
 

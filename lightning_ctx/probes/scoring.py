@@ -1,6 +1,7 @@
 """Show a probe's cases to a model, as the simulated detector would see them."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -101,7 +102,7 @@ def _among_others(
         "scores": np.full(len(cases), DETECTOR_SCORE),
         "class_scores": vectors.astype(np.float16),
     }
-    joined = {
+    joined: dict[str, Any] = {
         name: np.concatenate([rows, getattr(others, name)]) for name, rows in subjects.items()
     }
     return replace(others, **joined)
