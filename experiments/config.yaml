@@ -40,7 +40,6 @@ recipe:  # each model sets what suits it
   images_per_step: 32  # over all processes
   learning_rate: 3e-3
   weight_decay: 0.0
-  class_decay: 0.0  # weight decay of relation's per-class weights, shared out over an epoch's steps
   schedule: one_cycle  # or constant
   dropout: 0.0  # of the thesis's networks
   cut_share: 0.0  # of training images that lose the rows under a random score

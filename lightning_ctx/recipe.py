@@ -7,7 +7,6 @@ from typing import Literal
 from lightning_ctx.settings import NonNegative, Positive, Share
 
 WARM_UP_SHARE = 0.1
-MOST_DECAY_A_STEP = 0.25
 
 
 @dataclass(frozen=True)
@@ -16,16 +15,10 @@ class Recipe:
     images_per_step: Positive
     learning_rate: NonNegative
     weight_decay: NonNegative
-    class_decay: NonNegative
     schedule: Literal["one_cycle", "constant"]
     dropout: Share
     cut_share: Share
     most_rows: Positive
-
-    def class_weight_decay(self, steps_an_epoch: float) -> float:
-        """Like a prior, it counts once an epoch: the more images, the more they outweigh it."""
-        most = MOST_DECAY_A_STEP / self.learning_rate if self.learning_rate else 0.0
-        return min(self.class_decay / steps_an_epoch, most)
 
     def rate_factor(self, progress: float) -> float:
         """What multiplies the learning rate at this share of the way through training."""

@@ -4,7 +4,7 @@ model:
     key: relation
     width: 64
     edge_width: 32
-    neighbours: 6
+    neighbours: 8
     rounds: 1  # of messages between neighbours
     overlaps: true  # summaries of a box's overlaps
     scene: true  # how crowded, clear and close up the image is
@@ -14,10 +14,10 @@ model:
     box_weight: 8.0
     balance: 0.3  # 0 weighs every object alike, 1 every class
     focus: 0.5  # 0 weighs every row alike; more favours the likely hits
+    class_prior: 900.0  # the decay of per-class weights, times the images that show a class
 recipe:
   images_per_step: 64
-  learning_rate: 1e-2
+  learning_rate: 1.6e-2
   weight_decay: 0.05
-  class_decay: 180.0
   cut_share: 0.3
   most_rows: 100

@@ -29,6 +29,8 @@ class Scored:
 
 
 class RescoringModule(LightningModule):
+    class_decay = 0.0  # the weight decay of `Network.class_parameters`
+
     def __init_subclass__(cls, key: str | None = None) -> None:
         super().__init_subclass__()
         if key is not None:
@@ -82,11 +84,10 @@ class RescoringModule(LightningModule):
         recipe, steps = self.recipe, self.trainer.estimated_stepping_batches
         of_classes = self.network.class_parameters()
         shared = [weight for weight in self.parameters() if weight not in set(of_classes)]
-        class_decay = recipe.class_weight_decay(steps / recipe.epochs)
         groups: list[Config] = [
             {"params": [weight for weight in shared if weight.dim() > 1]},
             {"params": [weight for weight in shared if weight.dim() <= 1], "weight_decay": 0.0},
-            {"params": of_classes, "weight_decay": class_decay},
+            {"params": of_classes, "weight_decay": self.class_decay},
         ]
         optimizer = torch.optim.AdamW(
             groups, recipe.learning_rate, weight_decay=recipe.weight_decay, fused=True

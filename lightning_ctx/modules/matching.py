@@ -1,5 +1,6 @@
 """`relation`'s loss: will COCO's matching count this box as a hit, as given and once moved?"""
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -12,6 +13,8 @@ from lightning_ctx.networks import Network
 from lightning_ctx.networks.geometry import iou, sides_first
 from lightning_ctx.networks.relation import RelationOutput
 from lightning_ctx.recipe import Recipe
+
+MOST_DECAY_A_STEP = 0.25
 
 
 class MatchingModule(RescoringModule, key="matching"):
@@ -26,9 +29,11 @@ class MatchingModule(RescoringModule, key="matching"):
         box_weight: float,
         balance: float,
         focus: float,
+        class_prior: float,
     ) -> None:
         super().__init__(network, recipe, seed)
         self.box_weight, self.balance, self.focus = box_weight, balance, focus
+        self.class_prior = class_prior
         self.register_buffer("thresholds", torch.tensor(IOU_THRESHOLDS).float()[:, None, None])
         self.register_buffer("class_weights", torch.ones(network.classes))
 
@@ -37,6 +42,13 @@ class MatchingModule(RescoringModule, key="matching"):
         objects = torch.from_numpy(annotations.objects_per_class()) + 10.0
         weights = objects**-self.balance
         self.class_weights.copy_(weights * objects.sum() / (weights * objects).sum())
+        # The prior yields to evidence: the unrelated images that show a class, on average.
+        classes = len(annotations.classes)
+        shown = np.unique(
+            annotations.images.groups[annotations.image] * classes + annotations.label
+        )
+        decay = self.class_prior * len(np.unique(shown % classes)) / max(len(shown), 1)
+        self.class_decay = min(decay, MOST_DECAY_A_STEP / max(self.recipe.learning_rate, 1e-9))
 
     def loss(self, output: RelationOutput, batch: Batch, targets: Targets) -> Tensor:
         slot, near = targets.nearest.clamp_min(0), targets.nearest >= 0

@@ -44,7 +44,7 @@ class Network(nn.Module):
         raise NotImplementedError
 
     def class_parameters(self) -> list[nn.Parameter]:
-        """Weights that belong to single classes, and so decay by `recipe.class_decay`."""
+        """Weights that belong to single classes, and so learn from few examples."""
         return []
 
     def per_class_figures(self) -> dict[str, Tensor]:

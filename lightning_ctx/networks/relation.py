@@ -61,8 +61,9 @@ class MessageRound(nn.Module):
         messages = (messages.view(len(state), count, -1) + receiver[:, None]).relu_()
         gates = torch.addmm(self.gates.bias[:, None], self.gates.weight, messages.flatten(0, 1).T)
         gates = gates.view(5, *neighbours.real.shape)
-        weights = (gates[0].sigmoid() * neighbours.real).view(-1, count, 1)
-        heard = (messages * weights).sum(1)
+        # Attention, with silence as one more choice: a neighbour's duplicates add nothing to it.
+        weights = (gates[0].float().clamp(max=10).exp() * neighbours.real).view(-1, count, 1)
+        heard = (messages * (2 * weights / (1 + weights.sum(1, keepdim=True)))).sum(1)
         vote = (gates[1:] * neighbours.pulls * neighbours.real).sum(3)
         return state + self.update(torch.cat([state, heard], dim=1)), vote
 

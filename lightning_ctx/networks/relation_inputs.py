@@ -13,7 +13,7 @@ from lightning_ctx.batch import Batch
 from lightning_ctx.blend import LOGIT_MARGIN
 from lightning_ctx.networks.geometry import intersection, sides_first
 
-OWN_FEATURES, SCENE_FEATURES, OVERLAP_FEATURES, EDGE_FEATURES = 21, 5, 12, 21
+OWN_FEATURES, SCENE_FEATURES, OVERLAP_FEATURES, EDGE_FEATURES = 21, 5, 12, 23
 
 
 @dataclass
@@ -144,13 +144,13 @@ def context_features(batch: Batch, layout: Layout, count: int) -> tuple[Tensor, 
         ((theirs[7] - ours[7]) / 2).tanh(),
     ]
     squashed = (offsets * 2).tanh()
-    gaps = torch.maximum(theirs[:2] - ours[2:4], ours[:2] - theirs[2:4]) / ours[4:6]
+    gaps = (theirs[:4] - ours[:4].roll(2, 0)) / ours[6].sqrt()  # between sides that face each other
     edges = torch.cat(
         [
             torch.stack(singles),
             squashed,
             squashed.abs(),
-            gaps.tanh(),
+            2 / (1 + 4 * gaps.square()),
             ((offsets[:2] + offsets[2:]) / 8).tanh() * 2,
             (theirs[4:6] / ours[4:6]).log() / 2,
         ]
