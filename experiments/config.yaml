@@ -38,6 +38,7 @@ data:
 recipe:  # each model sets what suits it
   epochs: 12
   images_per_step: 32  # over all processes
+  fewest_steps: 1  # an epoch; a small set then gets smaller batches
   learning_rate: 3e-3
   weight_decay: 0.0
   schedule: one_cycle  # or constant
@@ -47,7 +48,6 @@ recipe:  # each model sets what suits it
 
 guard:  # for `fit`
   folds: 3
-  fewest_groups: 6  # with fewer images or groups, no gain can be shown
   weights: [0.25, 0.5, 0.75, 1.0]  # of the network against the detector
   resamples: 200
   level: 0.9  # of the two-sided interval that must lie above zero

@@ -11,8 +11,9 @@ from lightning_ctx.data.splits import assign_folds
 from lightning_ctx.detections import Annotations, Detections
 from lightning_ctx.errors import InputError
 from lightning_ctx.inference import Opinions, consult
-from lightning_ctx.metrics.bootstrap import count_groups
+from lightning_ctx.metrics.bootstrap import FEWEST_GROUPS, count_groups
 from lightning_ctx.networks import Network, build_network
+from lightning_ctx.run_settings import run_settings
 from lightning_ctx.saved_model import ModelCard
 from lightning_ctx.settings import Config
 from lightning_ctx.training import build_trainer, train
@@ -22,6 +23,7 @@ from lightning_ctx.verdict import HeldOut, Trial, Verdict
 def fit_guarded(
     config: Config, annotations: Annotations, detections: Detections
 ) -> tuple[ModelCard, Network, Verdict]:
+    settings = run_settings(config).guard
     network = build_network(len(annotations.classes), **config["model"]["network"])
     if network.needs_labels:
         raise InputError(f"{config['name']} reads the true labels, so it cannot be deployed")
@@ -34,9 +36,9 @@ def fit_guarded(
     detections = detections if vectors else replace(detections, class_scores=None)
     labelled, classes = LabelledSet.of(annotations, detections), detections.classes
     whole = Split.whole(labelled)
-    images, settings = labelled.annotations.images, config["guard"]
-    if count_groups(images.take(whole.lengths() > 0)) < settings["fewest_groups"]:
-        verdict = Verdict(len(images), count_groups(images), settings["level"])
+    images = labelled.annotations.images
+    if count_groups(images.take(whole.lengths() > 0)) < max(FEWEST_GROUPS, settings.folds):
+        verdict = Verdict(len(images), count_groups(images), settings.level)
     else:
         held_out = out_of_fold(config, labelled, vectors)
         verdict = Trial(labelled.annotations, *held_out, settings, config["seed"]).verdict()

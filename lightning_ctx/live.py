@@ -16,7 +16,7 @@ ImagePredictions = Mapping[str, Any]
 def from_predictions(
     predictions: Sequence[ImagePredictions], image_sizes: Any, classes: Classes, class_scores: bool
 ) -> Detections:
-    sizes = _to_numpy(image_sizes).astype(np.float64)
+    sizes = _to_numpy(image_sizes, "image_sizes").astype(np.float64)
     if sizes.size != 2 * len(predictions) or not (np.isfinite(sizes) & (sizes > 0)).all():
         raise InputError(
             f"image_sizes needs a positive (height, width) for {len(predictions)} images"
@@ -27,9 +27,8 @@ def from_predictions(
     image = np.repeat(np.arange(len(predictions)), counts)
     vectors = None
     if class_scores and any("class_scores" in entry for entry in predictions):
-        vectors = _column(predictions, "class_scores", (len(classes),), counts)[0].astype(
-            np.float16
-        )
+        vectors, _ = _column(predictions, "class_scores", (len(classes),), counts)
+        vectors = vectors.astype(np.float16)
 
     known = np.array(classes.detector_ids or classes.ids)
     by_number = np.argsort(known)
@@ -68,10 +67,13 @@ def to_predictions(
     return results
 
 
-def _to_numpy(values: Any) -> Array:
+def _to_numpy(values: Any, key: str) -> Array:
     if isinstance(values, torch.Tensor):
         return (values.float() if values.dtype == torch.bfloat16 else values).numpy(force=True)
-    return np.asarray(values)
+    try:
+        return np.asarray(values, np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{key!r} must hold numbers, in rows of equal length") from error
 
 
 def _column(
@@ -85,7 +87,7 @@ def _column(
         count = None if counts is None else counts[number]
         if key not in entry and count != 0:
             raise InputError(f"image {number} has no {key!r}")
-        values = _to_numpy(entry.get(key, ()))
+        values = _to_numpy(entry.get(key, ()), key)
         count = values.size if count is None else count
         if count or values.size:
             if values.shape != (count, *row_shape):

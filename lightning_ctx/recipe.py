@@ -13,6 +13,7 @@ WARM_UP_SHARE = 0.1
 class Recipe:
     epochs: Positive
     images_per_step: Positive
+    fewest_steps: Positive
     learning_rate: NonNegative
     weight_decay: NonNegative
     schedule: Literal["one_cycle", "constant"]

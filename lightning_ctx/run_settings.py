@@ -14,6 +14,7 @@ from lightning_ctx.networks.base import NETWORKS
 from lightning_ctx.recipe import Recipe
 from lightning_ctx.settings import Config, NonNegative, Positive
 from lightning_ctx.synthetic.detector import SimulatedDetector
+from lightning_ctx.verdict import GuardSettings
 
 
 @dataclass(frozen=True)
@@ -73,7 +74,7 @@ class RunSettings:
     trainer: TrainerSettings
     logger: LoggerSettings
     report: ReportSettings
-    guard: dict[str, Any]
+    guard: GuardSettings
 
 
 def run_settings(config: Config) -> RunSettings:

@@ -1,9 +1,10 @@
 """From held-out answers to a decision: how far to trust the network, if at all."""
 
 from dataclasses import asdict, dataclass, field, replace
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
+from msgspec import Meta
 
 from lightning_ctx.blend import Blend
 from lightning_ctx.calibrate import calibrated
@@ -16,9 +17,20 @@ from lightning_ctx.metrics.bootstrap import (
     resample_counts,
     resampled_ap,
 )
-from lightning_ctx.settings import Config
+from lightning_ctx.settings import Positive, Share
 
 USUAL_THRESHOLDS = (0.25, 0.5)
+
+
+@dataclass(frozen=True)
+class GuardSettings:
+    """See experiments/config.yaml for what each means."""
+
+    folds: Annotated[int, Meta(ge=2)]
+    weights: Annotated[list[Share], Meta(min_length=1)]
+    resamples: Positive
+    level: Share
+    cut: Share
 
 
 @dataclass(frozen=True)
@@ -80,12 +92,12 @@ class Trial:
     annotations: Annotations
     whole: HeldOut
     cut: HeldOut  # the rows at or above the cut, given only those rows
-    settings: Config
+    settings: GuardSettings
     seed: int
 
     def __post_init__(self) -> None:
         images, self.detections = self.annotations.images, self.whole.detections
-        resamples = resample_counts(images, self.settings["resamples"], self.seed)
+        resamples = resample_counts(images, self.settings.resamples, self.seed)
         self.counts = np.vstack([np.ones((1, len(images)), resamples.dtype), resamples])
         self.detector_aps = resampled_ap(self.annotations, self.detections, self.counts)
         self.cut_ap = average_precision(self.annotations, self.cut.detections)
@@ -96,7 +108,7 @@ class Trial:
         boxes = self._choose(move=True, to_beat=aps)[0] if moves else None
         images, detector_ap = self.annotations.images, float(self.detector_aps[0])
         return Verdict(
-            len(images), count_groups(images), self.settings["level"], detector_ap, scores, boxes
+            len(images), count_groups(images), self.settings.level, detector_ap, scores, boxes
         )
 
     def _choose(self, move: bool, to_beat: Array) -> tuple[Choice, Array]:
@@ -105,7 +117,7 @@ class Trial:
         detected = np.bincount(self.detections.label, minlength=len(self.detections.classes))
         taught = (self.annotations.objects_per_class() > 0) & (detected > 0)
         candidates = []
-        for weight in self.settings["weights"]:
+        for weight in self.settings.weights:
             blend = Blend.uncalibrated(weight * taught)
             reranked = self.whole.reranked(blend, move)
             candidates.append((resampled_ap(self.annotations, reranked, self.counts), blend))
@@ -125,7 +137,7 @@ class Trial:
         return refusals[0], to_beat
 
     def _interval(self, changes: Array) -> Interval:
-        return Interval.around(changes[0], changes[1:], self.settings["level"])
+        return Interval.around(changes[0], changes[1:], self.settings.level)
 
     def _thresholds(self, scores: Array) -> dict[str, float]:
         descending = np.append(1.0, -np.sort(-scores))

@@ -161,7 +161,7 @@ def test_relabel_gives_each_box_its_likeliest_class(coco_files, tmp_path, trusti
 
 
 def test_relabel_is_refused_by_a_model_that_predicts_no_class(coco_files, tmp_path):
-    fit("heatmap_fcn", coco_files, tmp_path / "model", "guard.fewest_groups=1000")
+    fit("heatmap_fcn", coco_files, tmp_path / "model", "guard.folds=1000")
     with pytest.raises(InputError, match="cannot change labels"):
         rescore(tmp_path / "model", coco_files, "--relabel")
     assert not (tmp_path / "rescored.json").exists()

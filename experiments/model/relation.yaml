@@ -13,11 +13,11 @@ model:
     key: matching
     box_weight: 8.0
     balance: 0.3  # 0 weighs every object alike, 1 every class
-    focus: 0.5  # 0 weighs every row alike; more favours the likely hits
     class_prior: 900.0  # the decay of per-class weights, times the images that show a class
 recipe:
   images_per_step: 64
-  learning_rate: 1.6e-2
+  fewest_steps: 16
+  learning_rate: 1e-2
   weight_decay: 0.05
   cut_share: 0.3
   most_rows: 100

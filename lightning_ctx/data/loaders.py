@@ -43,7 +43,8 @@ class TrainingBatches:
         self.split = Split(self.split.source, self.split.images[self.split.lengths() > 0])
 
     def __len__(self) -> int:
-        return -(-len(self.split.images) // self.recipe.images_per_step)
+        images, recipe = len(self.split.images), self.recipe
+        return max(-(-images // recipe.images_per_step), min(recipe.fewest_steps, images))
 
     def __iter__(self) -> Iterator[Batch]:
         epoch, first = divmod(self.step, len(self))

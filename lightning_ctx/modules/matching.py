@@ -28,12 +28,10 @@ class MatchingModule(RescoringModule, key="matching"):
         seed: int,
         box_weight: float,
         balance: float,
-        focus: float,
         class_prior: float,
     ) -> None:
         super().__init__(network, recipe, seed)
-        self.box_weight, self.balance, self.focus = box_weight, balance, focus
-        self.class_prior = class_prior
+        self.box_weight, self.balance, self.class_prior = box_weight, balance, class_prior
         self.register_buffer("thresholds", torch.tensor(IOU_THRESHOLDS).float()[:, None, None])
         self.register_buffer("class_weights", torch.ones(network.classes))
 
@@ -59,13 +57,11 @@ class MatchingModule(RescoringModule, key="matching"):
 
         weights = self.class_weights[batch.labels]
         hits = torch.stack([given > 0, moved]).float()
-        # A wrong order costs AP in proportion to the precision at that place in the ranking.
-        stakes = (2 * output.logits.detach().sigmoid() + 0.1) ** self.focus
-        counted = torch.stack([given >= 0, (given >= 0) | moved]) * weights * stakes
+        counted = torch.stack([given >= 0, (given >= 0) | moved]) * weights
         ranking = functional.binary_cross_entropy_with_logits(
             output.logits, hits, counted, reduction="sum"
         )
-        importance = near * weights * stakes[1, 0] * (moved[0] + batch.scores) / 2
+        importance = near * weights * (moved[0] + batch.scores) / 2
         return ranking / len(given) + self.box_weight * (importance * (1 - fit)).sum()
 
 

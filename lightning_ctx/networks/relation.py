@@ -47,7 +47,7 @@ class MessageRound(nn.Module):
         super().__init__()
         self.edge = nn.Linear(EDGE_FEATURES, edge_width, bias=False)
         self.ends = nn.Linear(width, 2 * edge_width)
-        self.gates = nn.Linear(edge_width, 5)
+        self.gates = zeroed(nn.Linear(edge_width, 5))  # attention, and a vote on each side
         self.update = nn.Sequential(
             nn.Linear(width + edge_width, width), nn.SiLU(), nn.Linear(width, width)
         )
