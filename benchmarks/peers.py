@@ -20,7 +20,8 @@ RECURRENT_EPOCHS = 20
 def soft_nms(annotations, detections, test, seed):
     """Bodla et al. 2017, with the Gaussian decay whose width does best on `fit`."""
     sigma = max(
-        SOFT_NMS_SIGMAS, key=lambda sigma: average_precision(annotations, _decayed(detections, sigma))
+        SOFT_NMS_SIGMAS,
+        key=lambda sigma: average_precision(annotations, _decayed(detections, sigma)),
     )
     return _decayed(test, sigma)
 

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from benchmarks import peers
-from benchmarks.accuracy import HEADER, through_commands, pair
+from benchmarks.accuracy import HEADER, pair, through_commands
 from benchmarks.measuring import print_markdown
 from benchmarks.sets import SETS
 from lightning_ctx import Rescorer
@@ -52,7 +52,9 @@ def race(name):
     many = best_seconds(lambda: ours(*every_row), lambda: peer(*best_rows)) / len(every_row[0])
 
     # Sparse sets have no image with 100 detections, so one is pooled from several.
-    pooled = {key: torch.cat([image[key] for image in every_row[0]])[:100] for key in every_row[0][0]}
+    pooled = {
+        key: torch.cat([image[key] for image in every_row[0]])[:100] for key in every_row[0][0]
+    }
 
     def calls(rescorer):
         return lambda: [rescorer(pooled, every_row[1][0]) for _ in range(SINGLE_CALLS)]

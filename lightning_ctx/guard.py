@@ -43,7 +43,7 @@ def fit_guarded(
         held_out = out_of_fold(config, labelled, vectors)
         verdict = Trial(labelled.annotations, *held_out, settings, config["seed"]).verdict()
     if any(verdict.blends()):
-        network = _train(config, whole, "Training on all images")
+        network = train_on(config, whole, "Training on all images")
     card = ModelCard(
         config["model"]["network"], classes, vectors, *verdict.blends(), measured=verdict.measured()
     )
@@ -61,7 +61,7 @@ def out_of_fold(config: Config, labelled: LabelledSet, vectors: bool) -> tuple[H
     answers, rows, cut_answers, cut_rows = [], [], [], []
     for fold in range(folds):
         description = f"Training fold {fold + 1} of {folds}"
-        network = _train(config, Split(labelled, taught[fold_of != fold]), description)
+        network = train_on(config, Split(labelled, taught[fold_of != fold]), description)
         held_out = Split(labelled, taught[fold_of == fold])
         part = held_out.detections(held_out.rows(), vectors)
         answers.append(consult(network, part, vectors))
@@ -80,7 +80,7 @@ def out_of_fold(config: Config, labelled: LabelledSet, vectors: bool) -> tuple[H
     )
 
 
-def _train(config: Config, split: Split, description: str) -> Network:
+def train_on(config: Config, split: Split, description: str) -> Network:
     data = DetectionData(split, None, None, config["data"]["flip"], config["seed"])
     trainer = build_trainer(config, validates=False)
     module = train(config, trainer, data, [ProgressBar(description)])

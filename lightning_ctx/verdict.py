@@ -116,16 +116,14 @@ class Trial:
         # A class with no example, as object or as detection, keeps the detector's ranking.
         detected = np.bincount(self.detections.label, minlength=len(self.detections.classes))
         taught = (self.annotations.objects_per_class() > 0) & (detected > 0)
-        candidates = []
-        for weight in self.settings.weights:
-            blend = Blend.uncalibrated(weight * taught)
-            reranked = self.whole.reranked(blend, move)
-            candidates.append((resampled_ap(self.annotations, reranked, self.counts), blend))
-        # The mean of the resamples is a smoother measure than the one AP.
-        candidates.sort(key=lambda candidate: -np.nanmean(candidate[0]))
+        blends = [Blend.uncalibrated(weight * taught) for weight in self.settings.weights]
+        blends.sort(
+            key=lambda b: -average_precision(self.annotations, self.whole.reranked(b, move))
+        )
 
         refusals = []
-        for aps, blend in candidates:
+        for blend in blends:
+            aps = resampled_ap(self.annotations, self.whole.reranked(blend, move), self.counts)
             cut = self.cut.reranked(blend, move)
             gain_when_cut = average_precision(self.annotations, cut) - self.cut_ap
             gain = self._interval(aps - self.detector_aps)

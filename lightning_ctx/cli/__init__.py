@@ -1,5 +1,6 @@
 """The `lightning-ctx` command. Each command imports what it needs when it runs."""
 
+import gc
 import sys
 from importlib import import_module
 
@@ -27,6 +28,7 @@ def run_with_hydra() -> None:
 
 
 def main() -> None:
+    gc.set_threshold(100_000)  # importing torch makes a million objects that all stay
     if sys.argv[1:2] == ["run"]:  # Hydra reads the rest of the line, --help included
         return run_with_hydra()
     with exit_on_error():
