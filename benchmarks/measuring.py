@@ -4,12 +4,20 @@ import json
 import os
 import subprocess
 import sys
-import tempfile
-import time
 from dataclasses import dataclass
 from pathlib import Path
 
 WORK = Path(os.environ.get("LIGHTNING_CTX_BENCHMARKS", "runs/benchmarks"))
+
+# Linux starts a child's peak memory at its parent's, so the parent has to be a small one.
+STOPWATCH = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+status = subprocess.call(sys.argv[1:])
+seconds, used = time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN)
+print("\\n", seconds, used.ru_utime + used.ru_stime, used.ru_maxrss / 1024, file=sys.stderr)
+sys.exit(status)
+"""
 
 
 @dataclass
@@ -23,18 +31,11 @@ class Measured:
 def measure(arguments, threads=1):
     """Run Python with these arguments, start-up included."""
     environment = os.environ | dict.fromkeys(("OMP_NUM_THREADS", "RAYON_NUM_THREADS"), str(threads))
-    with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
-        start = time.perf_counter()
-        command = [sys.executable, *map(str, arguments)]
-        process = subprocess.Popen(command, env=environment, stdout=output, stderr=errors)
-        _, status, usage = os.wait4(process.pid, 0)
-        seconds, process.returncode = time.perf_counter() - start, status
-        output.seek(0)
-        errors.seek(0)
-        if status:
-            sys.exit(errors.read())
-        cpu_seconds = usage.ru_utime + usage.ru_stime
-        return Measured(seconds, cpu_seconds, usage.ru_maxrss / 1024, output.read())
+    command = [sys.executable, "-c", STOPWATCH, sys.executable, *map(str, arguments)]
+    process = subprocess.run(command, env=environment, capture_output=True, text=True)
+    if process.returncode:
+        sys.exit(process.stderr)
+    return Measured(*map(float, process.stderr.splitlines()[-1].split()), process.stdout)
 
 
 def cli(*arguments, threads=1):

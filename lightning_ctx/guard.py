@@ -44,6 +44,7 @@ def fit_guarded(
         verdict = Trial(labelled.annotations, *held_out, settings, config["seed"]).verdict()
     if any(verdict.blends()):
         network = train_on(config, whole, "Training on all images")
+        verdict = verdict.with_thresholds(detections, consult(network, detections, vectors))
     card = ModelCard(
         config["model"]["network"], classes, vectors, *verdict.blends(), measured=verdict.measured()
     )

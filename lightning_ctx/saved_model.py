@@ -28,6 +28,11 @@ class ModelCard:
     simulated: bool = False
     measured: dict[str, Any] | None = None  # what `fit` measured on held-out images
 
+    def __post_init__(self) -> None:
+        for blend in filter(None, (self.blend, self.moved_blend)):
+            if {len(column) for column in vars(blend).values()} != {len(self.classes)}:
+                raise ValueError("a blend needs a value for each class")
+
 
 def check_format(path: Path, kind: str, found: Any, known: int) -> None:
     if found != known:

@@ -40,6 +40,13 @@ class Choice:
     blend: Blend | None  # None if turned down
     thresholds: dict[str, float] = field(default_factory=dict)  # that keep as many rows as before
 
+    def with_thresholds(self, detections: Detections, shipped: Opinions, move: bool) -> "Choice":
+        if self.blend is None:
+            return self
+        descending = np.append(1.0, -np.sort(-shipped.applied(detections, self.blend, move).scores))
+        new = {str(old): descending[(detections.scores >= old).sum()] for old in USUAL_THRESHOLDS}
+        return replace(self, thresholds={old: float(value) for old, value in new.items()})
+
 
 @dataclass(frozen=True)
 class Verdict:
@@ -53,6 +60,12 @@ class Verdict:
     def blends(self) -> tuple[Blend | None, Blend | None]:
         scores, boxes = self.scores, self.boxes
         return scores.blend if scores else None, boxes.blend if boxes else None
+
+    def with_thresholds(self, detections: Detections, shipped: Opinions) -> "Verdict":
+        """From the shipped network's own answers, whose scale differs a little from the folds'."""
+        scores = self.scores and self.scores.with_thresholds(detections, shipped, move=False)
+        boxes = self.boxes and self.boxes.with_thresholds(detections, shipped, move=True)
+        return replace(self, scores=scores, boxes=boxes)
 
     def measured(self) -> dict[str, Any]:
         """What a saved model records of it."""
@@ -129,17 +142,9 @@ class Trial:
             gain = self._interval(aps - self.detector_aps)
             if self._interval(aps - to_beat).low > 0 and gain_when_cut >= 0:
                 blend = calibrated(blend, self.annotations, self.whole.rescored(blend, move))
-                scores = self.whole.rescored(blend, move).scores
-                return Choice(gain, gain_when_cut, blend, self._thresholds(scores)), aps
+                return Choice(gain, gain_when_cut, blend), aps
             refusals.append(Choice(gain, gain_when_cut, None))
         return refusals[0], to_beat
 
     def _interval(self, changes: Array) -> Interval:
         return Interval.around(changes[0], changes[1:], self.settings.level)
-
-    def _thresholds(self, scores: Array) -> dict[str, float]:
-        descending = np.append(1.0, -np.sort(-scores))
-        return {
-            str(threshold): float(descending[(self.detections.scores >= threshold).sum()])
-            for threshold in USUAL_THRESHOLDS
-        }

@@ -1,0 +1,66 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from lightning_ctx.data.labelled import LabelledSet, Split
+from lightning_ctx.data.loaders import Reading, TrainingBatches
+from lightning_ctx.data.splits import assign_folds, hold_out
+from lightning_ctx.networks.geometry import iou, sides_first
+from lightning_ctx.recipe import Recipe
+from lightning_ctx.settings import compose_config, section
+from lightning_ctx.synthetic.detector import SimulatedDetector
+from lightning_ctx.synthetic.scenes import make_scenes
+
+group_lists = st.lists(st.integers(0, 12), max_size=60).map(lambda more: np.array([0, 1, 2, *more]))
+
+
+@pytest.fixture(scope="module")
+def split():
+    scenes = make_scenes(40, 0)
+    return Split.whole(LabelledSet.of(scenes, SimulatedDetector().detect(scenes)))
+
+
+def epoch(split, flip=False, **settings):
+    recipe = section(compose_config("relation"), "recipe", Recipe)
+    recipe = replace(recipe, **{"cut_share": 0} | settings)
+    return list(TrainingBatches(split, Reading(None, False), recipe, flip, seed=0))
+
+
+@pytest.mark.parametrize(("size", "fewest", "steps"), [(16, 1, 3), (16, 8, 8), (16, 99, 40)])
+def test_an_epoch_has_every_row_once(split, size, fewest, steps):
+    batches = epoch(split, images_per_step=size, fewest_steps=fewest)
+    rows = torch.cat([batch.rows[batch.mask] for batch in batches])
+    assert len(batches) == steps
+    assert sorted(rows.tolist()) == split.rows().tolist()
+
+
+def test_a_cut_takes_only_the_weakest_rows(split):
+    batches, offsets = epoch(split, cut_share=1), split.source.ranked.offsets
+    assert sum(batch.lengths.sum() for batch in batches) < 0.8 * len(split.rows())
+    for batch in batches:
+        assert np.isin(batch.rows[:, 0], offsets).all()
+        assert (batch.rows.diff()[batch.mask[:, 1:]] == 1).all()
+
+
+def test_mirroring_moves_boxes_and_objects_together(split):
+    def fit(batch):
+        slot = batch.targets.nearest.clamp_min(0)[..., None].expand(-1, -1, 4)
+        return iou(sides_first(batch.boxes), sides_first(batch.targets.objects.gather(1, slot)))
+
+    pairs = zip(epoch(split, fewest_steps=1), epoch(split, True, fewest_steps=1), strict=True)
+    for plain, flipped in pairs:
+        assert 0 < flipped.mirrored.sum() < len(flipped.mirrored)
+        assert torch.equal((plain.boxes != flipped.boxes).any(2).any(1), flipped.mirrored)
+        assert torch.allclose(fit(plain), fit(flipped), atol=1e-4)
+        assert not flipped.boxes[~flipped.mask].any()
+
+
+@given(groups=group_lists, count=st.integers(0, 70), seed=st.integers(0, 99))
+def test_splits_keep_groups_whole(groups, count, seed):
+    for parts, expected in ((hold_out(groups, count, seed), 2), (assign_folds(groups, 3, seed), 3)):
+        assert len(set(zip(groups, parts, strict=True))) == len(set(groups))
+        assert len(set(parts)) == expected
