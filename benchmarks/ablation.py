@@ -27,7 +27,6 @@ VARIANTS = {
     "no company": ["relation", "model.network.company=false"],
     "no context at all": ["no_context"],
     "no prior on class weights": ["relation", "model.loss.class_prior=0"],
-    "no mirroring": ["relation", "data.flip=false"],
 }
 
 
@@ -66,7 +65,7 @@ def main(seeds=1):
     rows = []
     for variant in VARIANTS:
         scores, boxes = (
-            row(variant, partial(unguarded, variant), key, seeds, spread=False)
+            row(variant, partial(unguarded, variant), key, seeds, deviation=False)
             for key in ("scores", "boxes")
         )
         rows.append([*scores, boxes[-1]])
@@ -77,7 +76,7 @@ def main(seeds=1):
         "`no_context`": partial(unguarded, "no context at all"),
         "a constant shift for each class": constant_shift,
     }
-    rows = [row(title, how, "boxes alone", seeds, spread=False) for title, how in movers.items()]
+    rows = [row(title, how, "boxes alone", seeds, deviation=False) for title, how in movers.items()]
     print_markdown("Moved boxes with the detector's scores", HEADER, rows)
 
 

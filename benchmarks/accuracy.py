@@ -10,7 +10,7 @@ from functools import cache, partial
 import numpy as np
 
 from benchmarks import peers
-from benchmarks.measuring import cli, print_markdown, remembered
+from benchmarks.measuring import cli, print_markdown, remembered, spread
 from benchmarks.sets import SETS, files
 from lightning_ctx import Rescorer, formats
 from lightning_ctx.metrics.summary import evaluate
@@ -90,15 +90,11 @@ def recurrent(name, seed):
     return remembered(f"recurrent/{name}/{seed}", lambda _: gains(name, Rescorer.load(model)))
 
 
-def row(title, method, key, seeds, form="+.2f", spread=True):
+def row(title, method, key, seeds, form="+.2f", deviation=True):
     """Each set's mean over seeds with its standard deviation, then the same for the sets' mean."""
     values = np.array([[method(name, seed)[key] for name in SETS] for seed in range(seeds)])
     columns = np.column_stack([values, values.mean(axis=1)]).T
-    deviation = spread and seeds > 1
-    return [
-        title,
-        *(f"{c.mean():{form}}" + (f" ± {c.std(ddof=1):.2f}" if deviation else "") for c in columns),
-    ]
+    return [title, *(spread(c if deviation else [c.mean()], form) for c in columns)]
 
 
 def worst_row(title, method, seeds):

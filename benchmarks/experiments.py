@@ -1,11 +1,9 @@
-"""What the benchmarks of the papers share: remembered runs, and cells of tables."""
+"""What the benchmarks of the papers share: remembered runs, and their changes."""
 
 import json
 import sys
 import time
 from contextlib import redirect_stdout
-
-import numpy as np
 
 from benchmarks.measuring import remembered
 
@@ -33,9 +31,3 @@ def experiment(label, name, *overrides):
 def change(run, figure, scoring="rescored", against="baseline"):
     """In points out of 100."""
     return 100 * (run[scoring][figure] - run[against][figure])
-
-
-def spread(values, form="+.2f"):
-    """The mean, with the standard deviation where there are several."""
-    deviation = f" ± {np.std(values, ddof=1):{form.lstrip('+')}}" if len(values) > 1 else ""
-    return f"{np.mean(values):{form}}{deviation}"

@@ -7,6 +7,8 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 WORK = Path(os.environ.get("LIGHTNING_CTX_BENCHMARKS", "runs/benchmarks"))
 
 # Linux starts a child's peak memory at its parent's, so the parent has to be a small one.
@@ -54,6 +56,12 @@ def remembered(name, work):
         print(f"measuring {name}", file=sys.stderr, flush=True)
         record.write_text(json.dumps(work(folder)))
     return json.loads(record.read_text())
+
+
+def spread(values, form="+.2f"):
+    """The mean, with the standard deviation where there are several."""
+    deviation = f" ± {np.std(values, ddof=1):{form.lstrip('+')}}" if len(values) > 1 else ""
+    return f"{np.mean(values):{form}}{deviation}"
 
 
 def print_markdown(title, header, rows):

@@ -6,8 +6,8 @@ Seed 0 is the plain command, timed with its start-up, W&B log and report.
 import argparse
 from functools import cache
 
-from benchmarks.experiments import change, experiment, read_run, spread
-from benchmarks.measuring import cli, print_markdown, remembered
+from benchmarks.experiments import change, experiment, read_run
+from benchmarks.measuring import cli, print_markdown, remembered, spread
 from lightning_ctx import Rescorer
 from lightning_ctx.probes.cases import PROBES
 from lightning_ctx.probes.scoring import set_exam, sit_exam

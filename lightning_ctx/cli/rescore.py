@@ -40,4 +40,8 @@ def rescore(
     )
     rescored = rescorer.rescore(source.detections, refine_boxes=refine_boxes, relabel=relabel)
     source.write(out, rescored)
+    if rescored is source.detections and len(rescored):
+        say(f"{model}: `fit` showed no gain, so the scores stay as they are")
+    elif refine_boxes and rescorer.card.moved_blend is None:
+        say(f"{model}: `fit` showed no gain from moving boxes, so they stay as they are")
     say(f"{out}: wrote {len(rescored):,} detections")
