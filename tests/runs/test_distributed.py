@@ -70,7 +70,9 @@ def save_gradients(path, overrides):
     found = {}
     for name in EXPERIMENTS:
         recipe = ("recipe.epochs=1", "recipe.images_per_step=2", "recipe.learning_rate=0")
-        config, data = small_experiment(name, "data.flip=true", *recipe, *overrides)
+        config, data = small_experiment(
+            name, "data.flip=true", "recipe.fewest_steps=1", *recipe, *overrides
+        )
         trainer, gradients = build_trainer(config, validates=True), Gradients()
         with processes(trainer, config):
             train(config, trainer, data, [gradients])
