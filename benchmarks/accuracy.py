@@ -111,11 +111,11 @@ def main(seeds=3, peer_seeds=1):
     print_markdown(f"Change in test AP, {seeds} seeds", HEADER, ours)
 
     others = [
-        row("`no_context`", partial(fitted, "no_context", None), "scores whole", seeds),
+        row("`no_context`", partial(fitted, "no_context", None), "scores whole", peer_seeds),
         row("boosted trees", partial(simple_peer, peers.boosted_trees), "scores whole", seeds),
         row("Soft-NMS", partial(simple_peer, peers.soft_nms), "scores whole", 1),
         row("calibration", partial(simple_peer, peers.per_class_calibration), "scores whole", 1),
-        row(f"`recurrent`, {peer_seeds} seed(s)", recurrent, "scores whole", peer_seeds),
+        row("`recurrent`", recurrent, "scores whole", peer_seeds),
     ]
     print_markdown("The peers", HEADER, others)
 
@@ -146,5 +146,5 @@ def main(seeds=3, peer_seeds=1):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--peer-seeds", type=int, default=1, help="`recurrent` is slow to train")
+    parser.add_argument("--peer-seeds", type=int, default=1, help="of the peers that are networks")
     main(**vars(parser.parse_args()))
