@@ -8,6 +8,8 @@ import typer
 
 from lightning_ctx.errors import exit_on_error
 
+gc.set_threshold(100_000)  # importing torch makes many objects, and they all stay
+
 COMMANDS = ("fit", "rescore", "evaluate", "report", "compare", "detect", "probe", "dashboard")
 
 app = typer.Typer(
@@ -28,7 +30,6 @@ def run_with_hydra() -> None:
 
 
 def main() -> None:
-    gc.set_threshold(100_000)  # importing torch makes a million objects that all stay
     if sys.argv[1:2] == ["run"]:  # Hydra reads the rest of the line, --help included
         return run_with_hydra()
     with exit_on_error():
