@@ -64,12 +64,13 @@ def out_of_fold(config: Config, labelled: LabelledSet, vectors: bool) -> tuple[H
         description = f"Training fold {fold + 1} of {folds}"
         network = train_on(config, Split(labelled, taught[fold_of != fold]), description)
         held_out = Split(labelled, taught[fold_of == fold])
-        part = held_out.detections(held_out.rows(), vectors)
+        its_rows = held_out.rows()
+        part = held_out.detections(its_rows, vectors)
         answers.append(consult(network, part, vectors))
-        rows.append(held_out.rows())
+        rows.append(its_rows)
         if (strong := part.scores >= cut).any():
             cut_answers.append(consult(network, part.take(strong), vectors))
-            cut_rows.append(np.searchsorted(strong_rows, held_out.rows()[strong]))
+            cut_rows.append(np.searchsorted(strong_rows, its_rows[strong]))
     row_folds = fold_of[np.searchsorted(taught, detections.image)]
     return (
         HeldOut(detections, Opinions.joined(answers, rows), row_folds),

@@ -1,6 +1,7 @@
 """From held-out answers to a decision: how far to trust the network, if at all."""
 
 from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
 from typing import Annotated, Any
 
 import numpy as np
@@ -89,13 +90,19 @@ class HeldOut:
         Each fold's network has a scale of its own. Pooling their scores would measure how those
         differ, which the one network that is shipped does not suffer from.
         """
-        before, after = self.detections, self.rescored(blend, move)
-        places = np.empty(len(before))
-        places[np.argsort(-before.scores, kind="stable")] = np.linspace(1, 0, len(before))
-        cell = self.folds * len(before.classes) + before.label
-        scores = np.empty(len(before))
-        scores[np.lexsort((-after.scores, cell))] = places[np.lexsort((-places, cell))]
+        after, (cell, places) = self.rescored(blend, move), self._detector_places
+        scores = np.empty(len(after))
+        scores[np.lexsort((-after.scores, cell))] = places
         return replace(after, scores=scores)
+
+    @cached_property
+    def _detector_places(self) -> tuple[Array, Array]:
+        """Each row's fold and class as one number; the places by that number, then best first."""
+        rows = self.detections
+        places = np.empty(len(rows))
+        places[np.argsort(-rows.scores, kind="stable")] = np.linspace(1, 0, len(rows))
+        cell = self.folds * len(rows.classes) + rows.label
+        return cell, places[np.lexsort((-places, cell))]
 
 
 @dataclass
@@ -109,10 +116,10 @@ class Trial:
     seed: int
 
     def __post_init__(self) -> None:
-        images, self.detections = self.annotations.images, self.whole.detections
+        images = self.annotations.images
         resamples = resample_counts(images, self.settings.resamples, self.seed)
         self.counts = np.vstack([np.ones((1, len(images)), resamples.dtype), resamples])
-        self.detector_aps = resampled_ap(self.annotations, self.detections, self.counts)
+        self.detector_aps = resampled_ap(self.annotations, self.whole.detections, self.counts)
         self.cut_ap = average_precision(self.annotations, self.cut.detections)
 
     def verdict(self) -> Verdict:
@@ -127,7 +134,7 @@ class Trial:
     def _choose(self, move: bool, to_beat: Array) -> tuple[Choice, Array]:
         """The best candidate that is shown to beat `to_beat`, and the APs that then stand."""
         # A class with no example, as object or as detection, keeps the detector's ranking.
-        detected = np.bincount(self.detections.label, minlength=len(self.detections.classes))
+        detected = np.bincount(self.whole.detections.label, minlength=len(self.annotations.classes))
         taught = (self.annotations.objects_per_class() > 0) & (detected > 0)
         blends = [Blend.uncalibrated(weight * taught) for weight in self.settings.weights]
         blends.sort(
