@@ -11,13 +11,13 @@ import numpy as np
 
 from benchmarks.accuracy import HEADER, gain, pair, row
 from benchmarks.measuring import print_markdown, remembered
-from lightning_ctx.blend import Blend
+from lightning_ctx.core.geometry import to_corners
 from lightning_ctx.data.labelled import LabelledSet, Split
-from lightning_ctx.geometry import to_corners
-from lightning_ctx.guard import train_on
-from lightning_ctx.inference import consult, shifted
 from lightning_ctx.metrics.matching import match
-from lightning_ctx.settings import compose_config
+from lightning_ctx.rescoring.blend import Blend
+from lightning_ctx.rescoring.inference import predict, shifted
+from lightning_ctx.training.config import compose_config
+from lightning_ctx.training.trainer import train_network
 
 VARIANTS = {
     "all of it": ["relation"],
@@ -34,9 +34,9 @@ def unguarded(variant, name, seed):
     def run(folder):
         model, *overrides = VARIANTS[variant]
         config = compose_config(model, ["data=files", f"seed={seed}", *overrides])
-        network = train_on(config, Split.whole(LabelledSet.of(*pair(name, "fit"))), variant)
+        network = train_network(config, Split.whole(LabelledSet.of(*pair(name, "fit"))), variant)
         test = pair(name, "test")[1]
-        opinions = consult(network, test, class_scores=False)
+        opinions = predict(network, test, class_scores=False)
         blend = Blend.uncalibrated(np.ones(len(test.classes)))
         boxes = opinions.applied(test, blend, move=True)
         return {

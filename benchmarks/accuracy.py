@@ -14,7 +14,8 @@ from benchmarks.measuring import cli, print_markdown, remembered, spread
 from benchmarks.sets import SETS, files
 from lightning_ctx import Rescorer, formats
 from lightning_ctx.metrics.summary import evaluate
-from lightning_ctx.settings import compose_config
+from lightning_ctx.rescoring.torch_model import TorchModel
+from lightning_ctx.training.config import compose_config
 
 CUT = 0.25
 HEADER = ["", *(name.split("/")[1] for name in SETS), "mean"]
@@ -65,14 +66,14 @@ def through_commands(name, seed):
 
 def fitted(model, images, name, seed):
     def run(folder):
-        from lightning_ctx.guard import fit_guarded
+        from lightning_ctx.fit.guard import fit_guarded
 
         data = pair(name, "fit")
         if images is not None:
             chosen = np.sort(np.random.default_rng(seed).permutation(len(data[0].images))[:images])
             data = [part.on_images(chosen) for part in data]
         card, network, _ = fit_guarded(compose_config(model, ["data=files", f"seed={seed}"]), *data)
-        return gains(name, Rescorer(card, network))
+        return gains(name, TorchModel(card, network))
 
     return remembered(f"{model}-{images or 'all'}/{name}/{seed}", run)
 

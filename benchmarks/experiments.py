@@ -16,8 +16,8 @@ def experiment(label, name, *overrides):
     """The metrics.json of `run.py experiment=NAME OVERRIDES`, run in this process."""
 
     def run(folder):
-        from lightning_ctx.experiment import run_experiment
-        from lightning_ctx.settings import compose_config
+        from lightning_ctx.run.experiment import run_experiment
+        from lightning_ctx.training.config import compose_config
 
         quiet = ["logger=none", "report.resamples=20", f"out='{folder / 'run'}'"]
         start = time.process_time()

@@ -7,11 +7,12 @@ from sklearn.ensemble import HistGradientBoostingRegressor
 
 from benchmarks.measuring import cli, remembered
 from benchmarks.sets import files
-from lightning_ctx.blend import Blend, logit
-from lightning_ctx.calibrate import calibrated
-from lightning_ctx.geometry import iou
+from lightning_ctx.core.geometry import iou
+from lightning_ctx.core.logits import logit
+from lightning_ctx.fit.calibrate import calibrated
 from lightning_ctx.metrics.bootstrap import average_precision
 from lightning_ctx.metrics.matching import match
+from lightning_ctx.rescoring.blend import Blend
 
 SOFT_NMS_SIGMAS = (0.3, 0.5, 1.0, 2.0)
 RECURRENT_EPOCHS = 20

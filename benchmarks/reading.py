@@ -18,7 +18,7 @@ import numpy as np
 
 from benchmarks.measuring import measure, print_markdown
 from lightning_ctx import InputError, formats
-from lightning_ctx.detections import MAX_CLASSES
+from lightning_ctx.core.detections import MAX_CLASSES
 from lightning_ctx.formats.files import MAX_FILE_BYTES
 from tests.formats import forms
 

@@ -25,7 +25,8 @@ OPEN_DATA = """
 import json, sys, time
 from lightning_ctx.data.datamodule import DetectionData
 from lightning_ctx.data.sources import DataSettings
-from lightning_ctx.settings import compose_config, section
+from lightning_ctx.core.settings import validated
+from lightning_ctx.training.config import compose_config
 
 settings = section(compose_config("gated_mlp", sys.argv[1:]), "data", DataSettings)
 wall, cpu = time.perf_counter(), time.process_time()

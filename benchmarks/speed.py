@@ -14,7 +14,7 @@ from benchmarks.accuracy import HEADER, pair, through_commands
 from benchmarks.measuring import print_markdown
 from benchmarks.sets import SETS
 from lightning_ctx import Rescorer
-from lightning_ctx.geometry import to_corners
+from lightning_ctx.core.geometry import to_corners
 
 IMAGES, SINGLE_CALLS, REPEATS = 800, 40, 3
 

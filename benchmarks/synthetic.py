@@ -10,8 +10,8 @@ from benchmarks.experiments import change, experiment, read_run
 from benchmarks.measuring import cli, print_markdown, remembered, spread
 from lightning_ctx import Rescorer
 from lightning_ctx.probes.cases import PROBES
-from lightning_ctx.probes.scoring import set_exam, sit_exam
-from lightning_ctx.settings import experiment_names
+from lightning_ctx.probes.scoring import build_probe_set, evaluate_probe
+from lightning_ctx.training.config import experiment_names
 
 PAIRS = 500  # as in `lightning-ctx probe`
 OURS = ("no_context", "relation")
@@ -32,13 +32,13 @@ def run(name, seed):
 
 @cache
 def exams():
-    return {name: set_exam(probe, PAIRS, seed=0) for name, probe in PROBES.items()}
+    return {name: build_probe_set(probe, PAIRS, seed=0) for name, probe in PROBES.items()}
 
 
 def probed(name, seed):
     def sit(_):
         rescorer = Rescorer.load(run(name, seed)["model"])
-        return {probe: sit_exam(rescorer, exam).auc for probe, exam in exams().items()}
+        return {probe: evaluate_probe(rescorer, exam).auc for probe, exam in exams().items()}
 
     return remembered(f"synthetic/{name}/{seed}/probes", sit)
 

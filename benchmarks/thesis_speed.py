@@ -14,15 +14,15 @@ from torch.nn import functional
 
 from benchmarks.measuring import print_markdown
 from benchmarks.sets import data_file
-from lightning_ctx import experiment
 from lightning_ctx.data.datamodule import DetectionData
 from lightning_ctx.data.loaders import Reading, TrainingBatches
 from lightning_ctx.networks.base import PAPERS_TOP
 from lightning_ctx.networks.geometry import SCALE_REGIONS, SPATIAL_REGIONS, regions
 from lightning_ctx.networks.summaries import is_context
-from lightning_ctx.run_settings import run_settings
-from lightning_ctx.settings import compose_config
-from lightning_ctx.training import train, untrained_module
+from lightning_ctx.run import experiment
+from lightning_ctx.training.config import compose_config
+from lightning_ctx.training.settings import run_settings
+from lightning_ctx.training.trainer import train, untrained_module
 
 IMAGES, EPOCHS = 2000, 3
 READY_BATCHES = 20

@@ -9,8 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from lightning_ctx.detections import Array, Detections, expand_ranges
-from lightning_ctx.geometry import to_corners
+from lightning_ctx.core.detections import Array, Detections, expand_ranges
+from lightning_ctx.core.geometry import to_corners
 
 # Sized so that a batch's pair tensors stay near the CPU's cache.
 PAIRS_PER_BATCH = 1 << 17

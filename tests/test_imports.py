@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.runs.jobs import run, start, succeed
+from tests.run.jobs import run, start, succeed
 
 TRAINING = {"pytorch_lightning", "lightning_fabric", "hydra", "omegaconf", "wandb"}
 LISTING = "import atexit, sys; atexit.register(lambda: print('\\n', *sys.modules))\n"

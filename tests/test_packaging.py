@@ -11,7 +11,7 @@ from importlib.metadata import packages_distributions
 
 import pytest
 
-from tests.runs.jobs import ROOT, SMALL, figures, start, succeed
+from tests.run.jobs import ROOT, SMALL, figures, start, succeed
 
 SOURCES = ("lightning_ctx", "experiments", "pyproject.toml", "README.md", ".gitignore")
 
@@ -54,7 +54,7 @@ def test_the_installed_command_runs_fits_and_rescores(folder, coco_files, monkey
         return succeed(start(folder / "wheel/bin/lightning-ctx", *arguments, folder=folder))
 
     monkeypatch.setenv("PYTHONPATH", str(folder / "wheel"))
-    where = "from lightning_ctx.settings import CONFIG_ROOT; print(CONFIG_ROOT)"
+    where = "from lightning_ctx.training.config import CONFIG_ROOT; print(CONFIG_ROOT)"
     assert str(folder / "wheel") in succeed(start("-c", where, folder=folder))
 
     command("run", "experiment=ablation_spatial", *SMALL, "logger=none", "out=run")

@@ -15,13 +15,13 @@ import torch
 from pytorch_lightning import Callback, LightningModule, Trainer
 from pytorch_lightning.plugins.io import TorchCheckpointIO
 
+from lightning_ctx.core.errors import InputError, say
+from lightning_ctx.core.outputs import write_atomic
+from lightning_ctx.core.settings import Config
+from lightning_ctx.core.signals import exit_for, on_stop_signal
 from lightning_ctx.data.datamodule import DetectionData
-from lightning_ctx.errors import InputError, say
 from lightning_ctx.networks import Network
-from lightning_ctx.outputs import write_atomic
-from lightning_ctx.saved_model import check_format
-from lightning_ctx.settings import Config
-from lightning_ctx.signals import exit_for, on_stop_signal
+from lightning_ctx.rescoring.saved_model import check_format
 
 FORMAT = 1
 STEPS_BETWEEN_VOTES = 10  # processes must agree to stop, and asking waits for the device

@@ -5,11 +5,11 @@ from typing import Any
 import torch
 from pytorch_lightning import Callback, LightningModule, Trainer
 
+from lightning_ctx.core.detections import Detections
 from lightning_ctx.data.labelled import Split
-from lightning_ctx.detections import Detections
-from lightning_ctx.inference import shifted
 from lightning_ctx.metrics.wrappers import DetectionMetrics
 from lightning_ctx.modules.base import Scored
+from lightning_ctx.rescoring.inference import shifted
 
 
 class Gathering(Callback):

@@ -9,7 +9,7 @@ from pytorch_lightning import Callback, LightningModule, Trainer
 from torch import Tensor
 
 from lightning_ctx.callbacks.evaluation import Gathering
-from lightning_ctx.errors import InputError
+from lightning_ctx.core.errors import InputError
 from lightning_ctx.metrics.summary import evaluate
 from lightning_ctx.modules import RescoringModule
 

@@ -6,7 +6,7 @@ from pytorch_lightning import Callback, LightningModule, Trainer
 from rich.console import Console
 from rich.progress import Progress
 
-from lightning_ctx.errors import say
+from lightning_ctx.core.errors import say
 
 
 class ProgressBar(Callback):

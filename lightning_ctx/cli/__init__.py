@@ -6,7 +6,7 @@ from importlib import import_module
 
 import typer
 
-from lightning_ctx.errors import exit_on_error
+from lightning_ctx.core.errors import exit_on_error
 
 gc.set_threshold(100_000)  # importing torch makes many objects, and they all stay
 

@@ -12,7 +12,7 @@ def compare(
     ] = None,
 ) -> None:
     """Tabulate runs: a row for each variant, with mean and spread over seeds."""
-    from lightning_ctx.outputs import refuse_overwriting
+    from lightning_ctx.core.outputs import refuse_overwriting
     from lightning_ctx.report import exports
     from lightning_ctx.report.comparison import compare_runs
     from lightning_ctx.report.runs import RUN_FILES, read_runs

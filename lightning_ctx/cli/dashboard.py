@@ -2,7 +2,7 @@ from typing import Annotated
 
 from typer import Option
 
-from lightning_ctx.errors import InputError
+from lightning_ctx.core.errors import InputError
 
 
 def dashboard(
@@ -13,10 +13,10 @@ def dashboard(
     ] = False,
 ) -> None:
     """Save a W&B dashboard that compares variants."""
-    from lightning_ctx.tracking.tracker import connected
+    from lightning_ctx.run.tracking.tracker import connected
 
     try:
-        from lightning_ctx.tracking.dashboard import build_dashboard
+        from lightning_ctx.run.tracking.dashboard import build_dashboard
     except ModuleNotFoundError as error:
         raise InputError(f"{error}: install lightning-ctx[dashboard]") from None
 

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from lightning_ctx.detections import MAX_DETECTIONS_PER_IMAGE
+from lightning_ctx.core.detections import MAX_DETECTIONS_PER_IMAGE
 
 
 def detect(

@@ -33,9 +33,9 @@ def evaluate(
 ) -> None:
     """Print COCO AP, LRP and calibration; with a baseline, the change and its interval."""
     from lightning_ctx import formats
+    from lightning_ctx.core.outputs import refuse_overwriting
     from lightning_ctx.metrics import summary
     from lightning_ctx.metrics.bootstrap import paired_bootstrap
-    from lightning_ctx.outputs import refuse_overwriting
     from lightning_ctx.report import exports, tables, wording
 
     if out:

@@ -14,7 +14,7 @@ from lightning_ctx.cli.options import (
 )
 
 if TYPE_CHECKING:
-    from lightning_ctx.verdict import Choice, Verdict
+    from lightning_ctx.fit.verdict import Choice, Verdict
 
 
 def fit(
@@ -39,8 +39,8 @@ def fit(
     Use images that the detector itself did not train on.
     """
     from lightning_ctx import formats
-    from lightning_ctx.outputs import refuse_overwriting
-    from lightning_ctx.settings import compose_config
+    from lightning_ctx.core.outputs import refuse_overwriting
+    from lightning_ctx.training.config import compose_config
 
     refuse_overwriting(out, [annotations, detections, images, classes])
     config = compose_config(
@@ -49,8 +49,8 @@ def fit(
     # Read before importing Lightning, so that bad files are refused at once.
     pair = formats.read_pair(annotations, detections, images=images, classes=classes, group=group)
 
-    from lightning_ctx.guard import fit_guarded
-    from lightning_ctx.saved_model import check_model_folder, save_model
+    from lightning_ctx.fit.guard import fit_guarded
+    from lightning_ctx.rescoring.saved_model import check_model_folder, save_model
 
     check_model_folder(out)
     card, network, verdict = fit_guarded(config, *pair)

@@ -6,8 +6,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from lightning_ctx.errors import InputError, say
-from lightning_ctx.outputs import write_atomic
+from lightning_ctx.core.errors import InputError, say
+from lightning_ctx.core.outputs import write_atomic
 
 
 def probe(
@@ -25,12 +25,12 @@ def probe(
 
     from lightning_ctx.probes.cases import PROBES
     from lightning_ctx.probes.plots import plot_png
-    from lightning_ctx.probes.scoring import PASS_MARK, set_exam, sit_exam
-    from lightning_ctx.rescorer import Rescorer
+    from lightning_ctx.probes.scoring import PASS_MARK, build_probe_set, evaluate_probe
+    from lightning_ctx.rescoring.rescorer import Rescorer
 
     rescorer, figures = Rescorer.load(model), {}
     for name, kind in PROBES.items():
-        outcome = sit_exam(rescorer, set_exam(kind, pairs, seed))
+        outcome = evaluate_probe(rescorer, build_probe_set(kind, pairs, seed))
         write_atomic(out / f"{name}.png", plot_png(kind, outcome))
         figures[name] = {"AUC": outcome.auc, "passed": outcome.passed, "pairs": pairs}
         print(f"{name:15} AUC {outcome.auc:.3f}  {'pass' if outcome.passed else 'FAIL'}")

@@ -11,7 +11,7 @@ from lightning_ctx.cli.options import (
     Group,
     ImagesPath,
 )
-from lightning_ctx.errors import InputError
+from lightning_ctx.core.errors import InputError
 
 
 def report(
@@ -30,7 +30,7 @@ def report(
 ) -> None:
     """Write one HTML page on what changed, and whether it is more than noise."""
     from lightning_ctx import formats
-    from lightning_ctx.outputs import refuse_overwriting
+    from lightning_ctx.core.outputs import refuse_overwriting
     from lightning_ctx.report import exports, wording, write_report
 
     refuse_overwriting(out, [annotations, detections, baseline, images, classes, model])
@@ -41,7 +41,7 @@ def report(
     if model:
         if not baseline:
             raise InputError("--model needs --baseline, the detections that it was given")
-        from lightning_ctx.rescorer import Rescorer
+        from lightning_ctx.rescoring.rescorer import Rescorer
 
         rescorer = Rescorer.load(model)
     known = rescorer.classes if rescorer else None

@@ -6,8 +6,8 @@ from typing import Annotated
 from typer import Argument, Option
 
 from lightning_ctx.cli.options import ClassesPath, ImagesPath
-from lightning_ctx.errors import say
-from lightning_ctx.outputs import refuse_overwriting
+from lightning_ctx.core.errors import say
+from lightning_ctx.core.outputs import refuse_overwriting
 
 
 def rescore(
@@ -32,7 +32,7 @@ def rescore(
     saved = sorted(model.iterdir()) if model.is_dir() else []
     refuse_overwriting(out, [model, *saved, images, classes])
 
-    from lightning_ctx.rescorer import Rescorer
+    from lightning_ctx.rescoring.rescorer import Rescorer
 
     rescorer = Rescorer.load(model)
     source = formats.open_for_rescoring(

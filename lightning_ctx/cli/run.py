@@ -11,11 +11,12 @@ from hydra.types import RunMode
 from omegaconf import DictConfig
 from omegaconf.errors import OmegaConfBaseException
 
-from lightning_ctx.distributed import inherited_job
-from lightning_ctx.errors import InputError, exit_on_error
-from lightning_ctx.run_folder import Sweep
-from lightning_ctx.settings import CONFIG_ROOT, Config, resolved
-from lightning_ctx.signals import on_stop_signal
+from lightning_ctx.core.errors import InputError, exit_on_error
+from lightning_ctx.core.settings import Config
+from lightning_ctx.core.signals import on_stop_signal
+from lightning_ctx.run.folder import Sweep
+from lightning_ctx.training.config import CONFIG_ROOT, resolved
+from lightning_ctx.training.distributed import inherited_job
 
 QUOTING = "Quote a value that has spaces, commas or other special characters: \"out='my runs'\""
 
@@ -55,7 +56,7 @@ def _run_overrides(entry_words: int) -> None:
 
 
 def _run(config: Config, sweep: Sweep | None) -> None:
-    from lightning_ctx.experiment import run_experiment
+    from lightning_ctx.run.experiment import run_experiment
 
     run_experiment(config, sweep)
 

@@ -13,17 +13,17 @@ import xxhash
 from filelock import FileLock
 
 from lightning_ctx.batch import Ranked
+from lightning_ctx.core.detections import Annotations, Array, Classes, Detections, Images
+from lightning_ctx.core.errors import say
+from lightning_ctx.core.outputs import atomic, remove_drafts
 from lightning_ctx.data.labelled import LabelledSet
-from lightning_ctx.detections import Annotations, Array, Classes, Detections, Images
-from lightning_ctx.errors import say
-from lightning_ctx.outputs import atomic, remove_drafts
 
 # A set's annotations, then its runs of consecutive images with their detections.
 Parts = tuple[Annotations, Iterable[tuple[Annotations, Detections]]]
 
 PACKAGE = Path(__file__).parents[1]
 MAKERS = (
-    *("detections.py", "geometry.py", "metrics/matching.py", "formats/**/*.py"),
+    *("core/detections.py", "core/geometry.py", "metrics/matching.py", "formats/**/*.py"),
     *("data/cache.py", "data/labelled.py", "data/sources.py", "data/targets.py"),
     *("synthetic/detector.py", "synthetic/scenes.py"),
 )

@@ -9,14 +9,14 @@ import torch
 from pytorch_lightning import LightningDataModule
 
 from lightning_ctx.batch import Batch
+from lightning_ctx.core.errors import InputError
 from lightning_ctx.data.labelled import Split
 from lightning_ctx.data.loaders import EvaluationBatches, Reading, TrainingBatches
 from lightning_ctx.data.sources import DataSettings, load_sets
 from lightning_ctx.data.splits import hold_out
-from lightning_ctx.errors import InputError
-from lightning_ctx.inference import batch_scale
 from lightning_ctx.modules import RescoringModule
 from lightning_ctx.networks import Network
+from lightning_ctx.rescoring.inference import batch_scale
 
 
 class DetectionData(LightningDataModule):

@@ -9,9 +9,15 @@ import numpy as np
 import xxhash
 
 from lightning_ctx.batch import Batch, Padding, Ranked, Targets
+from lightning_ctx.core.detections import (
+    IMAGES_AT_ONCE,
+    Annotations,
+    Array,
+    Detections,
+    expand_ranges,
+)
+from lightning_ctx.core.geometry import to_corners
 from lightning_ctx.data.targets import make_targets
-from lightning_ctx.detections import IMAGES_AT_ONCE, Annotations, Array, Detections, expand_ranges
-from lightning_ctx.geometry import to_corners
 
 
 @dataclass(frozen=True, eq=False)

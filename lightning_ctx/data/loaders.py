@@ -11,9 +11,9 @@ import numpy as np
 import torch
 
 from lightning_ctx.batch import Batch, like_length_groups
+from lightning_ctx.core.detections import Array
+from lightning_ctx.core.recipe import Recipe
 from lightning_ctx.data.labelled import Split
-from lightning_ctx.detections import Array
-from lightning_ctx.recipe import Recipe
 
 LOWEST_CUT, HIGHEST_CUT = 0.02, 0.5
 

@@ -4,23 +4,23 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
-import msgspec
 import numpy as np
+from pydantic import Field
 
 from lightning_ctx import formats
+from lightning_ctx.core.detections import IMAGES_AT_ONCE, Classes
+from lightning_ctx.core.errors import InputError
+from lightning_ctx.core.settings import Positive, Settings
 from lightning_ctx.data.cache import Parts, cached, default_folder, digest
 from lightning_ctx.data.labelled import LabelledSet
-from lightning_ctx.detections import IMAGES_AT_ONCE, Classes
-from lightning_ctx.errors import InputError
-from lightning_ctx.settings import Positive
 from lightning_ctx.synthetic.detector import SimulatedDetector
 from lightning_ctx.synthetic.scenes import make_scenes
 
-HeldOutShare = Annotated[float, msgspec.Meta(gt=0, lt=1)]
+HeldOutShare = Annotated[float, Field(gt=0, lt=1)]
 
 
 @dataclass(frozen=True)
-class DataSettings:
+class DataSettings(Settings):
     """See experiments/data/ for what each means."""
 
     scenes: Positive | None
@@ -32,9 +32,9 @@ class DataSettings:
     classes: str | None
     group: str | None
     detector: dict[str, Any] | None
-    only_classes: Annotated[list[str], msgspec.Meta(min_length=1)] | None
+    only_classes: Annotated[list[str], Field(min_length=1)] | None
     most_images: Positive | None
-    seed: Annotated[int, msgspec.Meta(ge=0)]
+    seed: Annotated[int, Field(ge=0)]
     val_share: HeldOutShare
     test_share: HeldOutShare
     most_held_out: Positive

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from lightning_ctx.detections import Array
+from lightning_ctx.core.detections import Array
 
 
 def hold_out(groups: Array, count: int, seed: int) -> Array:

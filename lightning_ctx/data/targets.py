@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from lightning_ctx.detections import Annotations, Array, Detections, ranks_in_runs
-from lightning_ctx.geometry import Overlaps, overlaps
+from lightning_ctx.core.detections import Annotations, Array, Detections, ranks_in_runs
+from lightning_ctx.core.geometry import Overlaps, overlaps
 from lightning_ctx.metrics.matching import match
 
 IGNORED = -1

@@ -6,7 +6,7 @@ on shared images and classes, and `checks` holds every refusal of a value.
 
 from pathlib import Path
 
-from lightning_ctx.detections import Annotations, Classes, Detections
+from lightning_ctx.core.detections import Annotations, Classes, Detections
 from lightning_ctx.formats import files, join, sources
 from lightning_ctx.formats.archive import write_archive
 from lightning_ctx.formats.pictures import image_file

@@ -15,8 +15,9 @@ from typing import IO, Any
 import numpy as np
 from numpy.lib import format as npy
 
-from lightning_ctx.detections import Array, Detections
-from lightning_ctx.errors import InputError
+from lightning_ctx.core.detections import Array, Detections
+from lightning_ctx.core.errors import InputError
+from lightning_ctx.core.outputs import atomic
 from lightning_ctx.formats import checks, files
 from lightning_ctx.formats.table import (
     ClassEntry,
@@ -27,7 +28,6 @@ from lightning_ctx.formats.table import (
     as_key,
     rows_of,
 )
-from lightning_ctx.outputs import atomic
 
 FORMAT = 1  # an archive without `format` is of this one
 MAX_ARCHIVE_BYTES = 32 << 30

@@ -6,17 +6,17 @@ from pathlib import Path
 
 import numpy as np
 
-from lightning_ctx.detections import (
+from lightning_ctx.core.detections import (
     MAX_CLASSES,
     MAX_DETECTIONS_PER_IMAGE,
     Annotations,
     Array,
     Boxes,
 )
-from lightning_ctx.errors import InputError, say
+from lightning_ctx.core.errors import InputError, say
+from lightning_ctx.core.geometry import from_corners
 from lightning_ctx.formats import evidence
 from lightning_ctx.formats.table import AnnotationTable, DetectionTable, Table
-from lightning_ctx.geometry import from_corners
 
 MAX_PIXELS = 1e9  # past this a coordinate is garbage, and its square leaves float32's range
 EDGE = 1.001  # pixels: toolkits clip to the last pixel or to the edge after it

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from lightning_ctx.errors import InputError
+from lightning_ctx.core.errors import InputError
 from lightning_ctx.formats import checks, coco, files
 from lightning_ctx.formats.table import ClassEntry, as_key
 

@@ -12,8 +12,8 @@ import numpy as np
 from msgspec import Raw
 from msgspec.structs import astuple
 
-from lightning_ctx.detections import Array
-from lightning_ctx.errors import InputError
+from lightning_ctx.core.detections import Array
+from lightning_ctx.core.errors import InputError
 from lightning_ctx.formats import checks, json_rows
 from lightning_ctx.formats.table import (
     AnnotationTable,

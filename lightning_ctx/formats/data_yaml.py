@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from lightning_ctx.errors import InputError
+from lightning_ctx.core.errors import InputError
 from lightning_ctx.formats import files, pictures, text_rows, yolo
 from lightning_ctx.formats.class_lists import names_in_yaml, read_yaml
 from lightning_ctx.formats.table import AnnotationTable, ClassEntry, ImageEntry, as_name

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from lightning_ctx.detections import MAX_DETECTIONS_PER_IMAGE
-from lightning_ctx.errors import InputError
+from lightning_ctx.core.detections import MAX_DETECTIONS_PER_IMAGE
+from lightning_ctx.core.errors import InputError
 from lightning_ctx.formats import checks, text_rows
 from lightning_ctx.formats.table import ClassEntry, DetectionTable, Distinct, Edit, ImageEntry
 from lightning_ctx.formats.voc import from_voc, to_voc

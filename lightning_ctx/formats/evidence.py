@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from lightning_ctx.detections import Annotations, Array, Boxes
-from lightning_ctx.geometry import overlaps
+from lightning_ctx.core.detections import Annotations, Array, Boxes
+from lightning_ctx.core.geometry import overlaps
 
 SAMPLE = 5_000
 ON_OBJECT = 0.5  # IoU

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
-from lightning_ctx.errors import InputError
+from lightning_ctx.core.errors import InputError
 
 MAX_FILE_BYTES = 4 << 30
 MAX_TEXT_BYTES = 1 << 30

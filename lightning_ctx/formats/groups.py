@@ -4,8 +4,8 @@ import re
 from pathlib import Path
 from typing import Any
 
-from lightning_ctx.detections import Array
-from lightning_ctx.errors import InputError, say
+from lightning_ctx.core.detections import Array
+from lightning_ctx.core.errors import InputError, say
 from lightning_ctx.formats.table import Distinct, ImageEntry, as_key, as_name
 
 DEFAULT_FIELD = "video_id"

@@ -10,9 +10,9 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec import Raw
 
-from lightning_ctx.errors import InputError
+from lightning_ctx.core.errors import InputError
+from lightning_ctx.core.outputs import atomic
 from lightning_ctx.formats import files
-from lightning_ctx.outputs import atomic
 
 Row = TypeVar("Row")
 ROWS_AT_ONCE = 1 << 12

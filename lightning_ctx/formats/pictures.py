@@ -8,8 +8,8 @@ from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from lightning_ctx.detections import Images
-from lightning_ctx.errors import InputError
+from lightning_ctx.core.detections import Images
+from lightning_ctx.core.errors import InputError
 from lightning_ctx.formats.files import listing
 from lightning_ctx.formats.table import ImageEntry, as_key, as_name, stem
 

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
-from lightning_ctx.detections import Detections
-from lightning_ctx.errors import InputError
+from lightning_ctx.core.detections import Detections
+from lightning_ctx.core.errors import InputError
+from lightning_ctx.core.outputs import refuse_overwriting
 from lightning_ctx.formats.table import ClassEntry, DetectionTable, Edit
-from lightning_ctx.outputs import refuse_overwriting
 
 
 @dataclass(frozen=True)

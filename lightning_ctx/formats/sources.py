@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from lightning_ctx.errors import InputError
+from lightning_ctx.core.errors import InputError
 from lightning_ctx.formats import (
     archive,
     coco,

@@ -11,7 +11,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from lightning_ctx.detections import Array
+from lightning_ctx.core.detections import Array
 
 Key = int | str  # how a file refers to an image or a class
 

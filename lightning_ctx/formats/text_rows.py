@@ -7,10 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
-from lightning_ctx.detections import Array
-from lightning_ctx.errors import InputError
+from lightning_ctx.core.detections import Array
+from lightning_ctx.core.errors import InputError
+from lightning_ctx.core.outputs import atomic
 from lightning_ctx.formats import files
-from lightning_ctx.outputs import atomic
 
 CLASS_LIST = "classes.txt"  # labelImg keeps it among the labels
 _NO_ROWS = re.compile(r"(classes|readme(\..*)?)\.txt", re.IGNORECASE)

@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from lightning_ctx.detections import Array
-from lightning_ctx.errors import InputError
+from lightning_ctx.core.detections import Array
+from lightning_ctx.core.errors import InputError
+from lightning_ctx.core.geometry import from_corners, to_corners
 from lightning_ctx.formats import files
 from lightning_ctx.formats.join.classes import plain_name
 from lightning_ctx.formats.table import AnnotationTable, ClassEntry, Distinct, ImageEntry, stem
-from lightning_ctx.geometry import from_corners, to_corners
 
 if TYPE_CHECKING:
     from xml.etree.ElementTree import Element

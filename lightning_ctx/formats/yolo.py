@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from lightning_ctx.detections import MAX_DETECTIONS_PER_IMAGE, Array
-from lightning_ctx.errors import InputError, say
+from lightning_ctx.core.detections import MAX_DETECTIONS_PER_IMAGE, Array
+from lightning_ctx.core.errors import InputError, say
 from lightning_ctx.formats import checks, text_rows
 from lightning_ctx.formats.table import (
     AnnotationTable,

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lightning_ctx.detections import Annotations, Array, Detections, Images
+from lightning_ctx.core.detections import Annotations, Array, Detections, Images
 from lightning_ctx.metrics.matching import IOU_THRESHOLDS
 from lightning_ctx.metrics.ranking import RECALLS, Ranking, rank_by_class, ratio
 

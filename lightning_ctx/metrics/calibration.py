@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lightning_ctx.detections import Array
+from lightning_ctx.core.detections import Array
 from lightning_ctx.metrics.ranking import Ranking, defined_mean, ratio
 
 BINS = 25

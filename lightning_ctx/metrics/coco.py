@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from lightning_ctx.detections import Annotations, Array, Boxes, Detections
-from lightning_ctx.errors import InputError
+from lightning_ctx.core.detections import Annotations, Array, Boxes, Detections
+from lightning_ctx.core.errors import InputError
 
 
 def coco_tables(

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lightning_ctx.detections import Annotations, Array, Classes, Detections
-from lightning_ctx.geometry import overlaps
+from lightning_ctx.core.detections import Annotations, Array, Classes, Detections
+from lightning_ctx.core.geometry import overlaps
 from lightning_ctx.metrics.ranking import RECALLS, Ranking, precision_curve, rank_by_class, ratio
 
 KINDS = ("correct", "localisation", "similar", "other", "background")

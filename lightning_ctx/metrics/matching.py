@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lightning_ctx.detections import Annotations, Array, Detections, ranks_in_runs
-from lightning_ctx.geometry import overlaps
+from lightning_ctx.core.detections import Annotations, Array, Detections, ranks_in_runs
+from lightning_ctx.core.geometry import overlaps
 
 IOU_THRESHOLDS = np.linspace(0.5, 0.95, 10)
 MAX_PER_IMAGE_AND_CLASS = 100

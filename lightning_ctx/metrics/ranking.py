@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lightning_ctx.detections import Annotations, Array, Detections
+from lightning_ctx.core.detections import Annotations, Array, Detections
 from lightning_ctx.metrics.matching import IOU_THRESHOLDS, match
 
 RECALLS = np.linspace(0.0, 1.0, 101)

@@ -5,13 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from lightning_ctx.detections import Annotations, Array, Detections
+from lightning_ctx.core.detections import Annotations, Array, Detections
+from lightning_ctx.core.run_files import Figures
 from lightning_ctx.metrics.calibration import Reliability, reliability
 from lightning_ctx.metrics.coco import coco_tables
 from lightning_ctx.metrics.lrp import optimal_lrp
 from lightning_ctx.metrics.ranking import AT_50, all_point_ap, defined_mean, rank_by_class
-
-Figures = dict[str, float | None]
 
 AP_FIGURES = ("AP", "AP50", "AP75", "APs", "APm", "APl")
 AR_FIGURES = ("AR1", "AR10", "AR100", "ARs", "ARm", "ARl")

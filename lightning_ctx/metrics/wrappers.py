@@ -8,7 +8,7 @@ from torch import Tensor
 from torchmetrics import Metric
 from torchmetrics.utilities import dim_zero_cat
 
-from lightning_ctx.detections import Annotations, Detections
+from lightning_ctx.core.detections import Annotations, Detections
 from lightning_ctx.metrics.summary import evaluate
 
 ROW_WIDTH = 8

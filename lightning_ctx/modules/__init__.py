@@ -3,12 +3,12 @@
 import pkgutil
 from importlib import import_module
 
-from lightning_ctx.detections import Annotations
-from lightning_ctx.errors import InputError
+from lightning_ctx.core.detections import Annotations
+from lightning_ctx.core.errors import InputError
+from lightning_ctx.core.recipe import Recipe
+from lightning_ctx.core.settings import Config, validated
 from lightning_ctx.modules.base import MODULES, RescoringModule
 from lightning_ctx.networks import build_network
-from lightning_ctx.recipe import Recipe
-from lightning_ctx.settings import Config, section
 
 for _file in pkgutil.iter_modules(__path__):
     import_module(f"{__name__}.{_file.name}")
@@ -22,6 +22,8 @@ def build_module(config: Config, annotations: Annotations) -> RescoringModule:
     key = settings.pop("key")
     if key not in MODULES:
         raise InputError(f"unknown loss {key!r}; known: {', '.join(sorted(MODULES))}")
-    module = MODULES[key](network, section(config, "recipe", Recipe), config["seed"], **settings)
+    module = MODULES[key](
+        network, validated(Recipe, config["recipe"], "recipe"), config["seed"], **settings
+    )
     module.adapt(annotations)
     return module

@@ -9,10 +9,10 @@ from pytorch_lightning.utilities.types import OptimizerLRScheduler
 from torch import Tensor
 
 from lightning_ctx.batch import Batch, Targets
-from lightning_ctx.detections import Annotations
+from lightning_ctx.core.detections import Annotations
+from lightning_ctx.core.recipe import Recipe
+from lightning_ctx.core.settings import Config
 from lightning_ctx.networks import Network
-from lightning_ctx.recipe import Recipe
-from lightning_ctx.settings import Config
 
 MODULES: dict[str, type["RescoringModule"]] = {}
 

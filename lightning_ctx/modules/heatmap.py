@@ -6,10 +6,10 @@ from torch import Tensor
 from torch.nn import functional
 
 from lightning_ctx.batch import Batch, Targets
+from lightning_ctx.core.recipe import Recipe
 from lightning_ctx.modules.base import RescoringModule, Scored
 from lightning_ctx.networks import Network
 from lightning_ctx.networks.heatmap import HeatmapFcn, Heatmaps, Spots
-from lightning_ctx.recipe import Recipe
 
 
 class HeatmapModule(RescoringModule, key="heatmap"):

@@ -6,13 +6,13 @@ from torch import Tensor
 from torch.nn import functional
 
 from lightning_ctx.batch import Batch, Targets
-from lightning_ctx.detections import Annotations
+from lightning_ctx.core.detections import Annotations
+from lightning_ctx.core.recipe import Recipe
 from lightning_ctx.metrics.matching import IOU_THRESHOLDS
 from lightning_ctx.modules.base import RescoringModule
 from lightning_ctx.networks import Network
 from lightning_ctx.networks.geometry import iou, sides_first
 from lightning_ctx.networks.relation import RelationOutput
-from lightning_ctx.recipe import Recipe
 
 MOST_DECAY_A_STEP = 0.25
 

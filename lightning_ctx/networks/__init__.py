@@ -4,7 +4,7 @@ import pkgutil
 from importlib import import_module
 from typing import Any
 
-from lightning_ctx.errors import InputError
+from lightning_ctx.core.errors import InputError
 from lightning_ctx.networks.base import NETWORKS, Network
 
 for _file in pkgutil.iter_modules(__path__):

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 from torch import Tensor, nn
 
 from lightning_ctx.batch import Batch
-from lightning_ctx.detections import Annotations
+from lightning_ctx.core.detections import Annotations
 
 NETWORKS: dict[str, type["Network"]] = {}
 PAPERS_TOP = 100

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from lightning_ctx.batch import Batch
-from lightning_ctx.errors import InputError
+from lightning_ctx.core.errors import InputError
 from lightning_ctx.networks.base import PAPERS_TOP, Network, Prediction
 
 FRAME = 128  # every image is stretched to the size of the paper's scenes

@@ -9,8 +9,8 @@ import torch
 from torch import Tensor, nn
 
 from lightning_ctx.batch import Batch
-from lightning_ctx.detections import Annotations
-from lightning_ctx.geometry import to_corners
+from lightning_ctx.core.detections import Annotations
+from lightning_ctx.core.geometry import to_corners
 from lightning_ctx.metrics.matching import IOU_THRESHOLDS
 from lightning_ctx.networks.base import Network, Prediction
 from lightning_ctx.networks.geometry import sides_first

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from lightning_ctx.batch import Batch
-from lightning_ctx.blend import LOGIT_MARGIN
+from lightning_ctx.core.logits import LOGIT_MARGIN
 from lightning_ctx.networks.geometry import intersection, sides_first
 
 OWN_FEATURES, SCENE_FEATURES, OVERLAP_FEATURES, EDGE_FEATURES = 21, 5, 12, 23

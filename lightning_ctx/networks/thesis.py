@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from lightning_ctx.batch import Batch
-from lightning_ctx.errors import InputError
+from lightning_ctx.core.errors import InputError
 from lightning_ctx.networks.base import PAPERS_TOP, Network, Prediction
 from lightning_ctx.networks.geometry import REGIONS, SCALE_REGIONS, SPATIAL_REGIONS, regions
 from lightning_ctx.networks.summaries import is_context, summarise

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.random import Generator
 
-from lightning_ctx.geometry import iou
+from lightning_ctx.core.geometry import iou
 from lightning_ctx.synthetic.drawing import foot, visible_horizon
 from lightning_ctx.synthetic.scenes import NAMES, SHAPES, SIZE, SceneObject, depth_scale, draw_scene
 
@@ -21,13 +21,13 @@ MOST_OVERLAP = 0.1
 
 
 @dataclass(frozen=True)
-class Case:
+class ProbeScene:
     subject: SceneObject  # the object whose detection is judged
     others: list[SceneObject]
     quantity: float  # what the probe's plot runs along
 
 
-Pair = tuple[Case, Case]
+Pair = tuple[ProbeScene, ProbeScene]
 
 
 @dataclass(frozen=True)
@@ -52,8 +52,8 @@ def out_of_place(random: Generator) -> Pair:
     top = SIZE * 2 / 3 if SHAPES[name][0] == "sky" else 0
     wrong_y = top + random.uniform(0, SIZE / 3 - height)
     return (
-        Case(subject, others, y + height / 2),
-        Case((name, x, wrong_y, width, height), others, wrong_y + height / 2),
+        ProbeScene(subject, others, y + height / 2),
+        ProbeScene((name, x, wrong_y, width, height), others, wrong_y + height / 2),
     )
 
 
@@ -66,7 +66,9 @@ def person_and_car(random: Generator) -> Pair | None:
     moved = ("car", random.uniform(0, SIZE - car[3]), *car[2:])
     if abs(moved[1] - car[1]) < LEAST_CAR_SHIFT or not _has_room(moved, rest):
         return None
-    right, wrong = (Case(person, [*rest, c], c[1] - person[1] - person[3]) for c in (car, moved))
+    right, wrong = (
+        ProbeScene(person, [*rest, c], c[1] - person[1] - person[3]) for c in (car, moved)
+    )
     return right, wrong
 
 
@@ -85,10 +87,10 @@ def size_and_depth(random: Generator) -> Pair | None:
     here, there = random.permutation([far, near])
     spread = random.uniform(0.9, 1.1)
 
-    def sized_for(depth: float) -> Case:
+    def sized_for(depth: float) -> ProbeScene:
         width, height = (side * spread * depth_scale(depth) for side in SHAPES[name][1:])
         truck = (name, min(x, SIZE - width), here - height, width, height)
-        return Case(truck, others, spread * depth_scale(depth) / depth_scale(here))
+        return ProbeScene(truck, others, spread * depth_scale(depth) / depth_scale(here))
 
     return sized_for(here), sized_for(there)
 
@@ -107,7 +109,7 @@ def co_occurrence(random: Generator) -> Pair | None:
         horizon = visible_horizon(scene)
         if horizon is not None and lowest <= foot(subject) - horizon <= highest:
             right, wrong = (
-                Case(subject, objects, sum(item[0] in TOWN | AIRFIELD for item in objects))
+                ProbeScene(subject, objects, sum(item[0] in TOWN | AIRFIELD for item in objects))
                 for objects in (others, scene)
             )
             return right, wrong

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from lightning_ctx.detections import Array, Detections
-from lightning_ctx.errors import InputError
-from lightning_ctx.geometry import from_corners, iou, to_corners
-from lightning_ctx.probes.cases import Case, Pair, Probe
-from lightning_ctx.rescorer import Rescorer
+from lightning_ctx.core.detections import Array, Detections
+from lightning_ctx.core.errors import InputError
+from lightning_ctx.core.geometry import from_corners, iou, to_corners
+from lightning_ctx.probes.cases import Pair, Probe, ProbeScene
+from lightning_ctx.rescoring.rescorer import Rescorer
 from lightning_ctx.synthetic.detector import SimulatedDetector
 from lightning_ctx.synthetic.scenes import NAMES, SIZE, annotate
 
@@ -18,7 +18,7 @@ PASS_MARK = 0.8
 
 
 @dataclass(frozen=True)
-class Exam:
+class ProbeSet:
     """Each side has an image for each pair, and its first rows are the subjects, in that order."""
 
     pairs: list[Pair]
@@ -44,7 +44,7 @@ class Outcome:
         return self.auc >= PASS_MARK
 
 
-def set_exam(probe: Probe, count: int, seed: int) -> Exam:
+def build_probe_set(probe: Probe, count: int, seed: int) -> ProbeSet:
     # A stream of its own, so that no seed gives the scenes that a model was trained on.
     random = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(1,)))
     pairs: list[Pair] = []
@@ -63,25 +63,26 @@ def set_exam(probe: Probe, count: int, seed: int) -> Exam:
     carried = from_corners(to_corners(target + errors * np.tile(target[:, 2:], 2)).clip(0, SIZE))
     wrong_boxes = np.where((source == target).all(axis=1, keepdims=True), boxes, carried)
     detector = SimulatedDetector(seed=int(random.integers(2**32)))
-    return Exam(
+    return ProbeSet(
         pairs,
         _among_others(right, boxes, vectors, detector),
         _among_others(wrong, wrong_boxes, vectors, detector),
     )
 
 
-def sit_exam(rescorer: Rescorer, exam: Exam) -> Outcome:
+def evaluate_probe(rescorer: Rescorer, probe_set: ProbeSet) -> Outcome:
     if rescorer.classes.names != NAMES:
         raise InputError(
             f"the probes need a model trained on the synthetic scenes' classes: {', '.join(NAMES)}"
         )
     right, wrong = (
-        rescorer.rescore(side).scores[: len(exam.pairs)] for side in (exam.right, exam.wrong)
+        rescorer.rescore(side).scores[: len(probe_set.pairs)]
+        for side in (probe_set.right, probe_set.wrong)
     )
-    return Outcome(exam.pairs, right, wrong)
+    return Outcome(probe_set.pairs, right, wrong)
 
 
-def _subjects_seen(cases: list[Case], seed: int) -> Detections:
+def _subjects_seen(cases: list[ProbeScene], seed: int) -> Detections:
     """One row for each subject that the detector finds and names; duplicates would vouch for it."""
     subjects = annotate([[case.subject] for case in cases])
     seen = SimulatedDetector(seed, duplicates=0, loose=0, background=0).detect(subjects)
@@ -92,7 +93,7 @@ def _subjects_seen(cases: list[Case], seed: int) -> Detections:
 
 
 def _among_others(
-    cases: list[Case], boxes: Array, vectors: Array, detector: SimulatedDetector
+    cases: list[ProbeScene], boxes: Array, vectors: Array, detector: SimulatedDetector
 ) -> Detections:
     others = detector.detect(annotate([case.others for case in cases]))
     subjects = {

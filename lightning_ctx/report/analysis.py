@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from lightning_ctx.detections import Annotations, Detections
+from lightning_ctx.core.detections import Annotations, Detections
 from lightning_ctx.metrics.bootstrap import Interval, Intervals, paired_intervals
 from lightning_ctx.metrics.error_types import analyse_errors
 from lightning_ctx.metrics.summary import evaluate

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lightning_ctx.detections import Array
-from lightning_ctx.geometry import to_corners
+from lightning_ctx.core.detections import Array
+from lightning_ctx.core.geometry import to_corners
 from lightning_ctx.metrics.error_types import CORRECT, KINDS
 from lightning_ctx.report.analysis import Analysis
 from lightning_ctx.report.cases import Case, Side

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lightning_ctx.detections import Annotations, Array, Detections
-from lightning_ctx.geometry import overlaps
+from lightning_ctx.core.detections import Annotations, Array, Detections
+from lightning_ctx.core.geometry import overlaps
 from lightning_ctx.metrics.error_types import CORRECT, Errors
 from lightning_ctx.metrics.summary import Evaluation
 

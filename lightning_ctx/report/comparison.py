@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from statistics import fmean, stdev
 from typing import TypeVar
 
-from lightning_ctx.errors import say
+from lightning_ctx.core.errors import say
 from lightning_ctx.metrics.summary import AP_FIGURES, LRP_FIGURES, Figures
 from lightning_ctx.report.runs import Run
-from lightning_ctx.report.tables import Cell, Points, Table
+from lightning_ctx.report.tables import Cell, FigureTable, Points
 from lightning_ctx.report.wording import SIMULATED, difference
 
 Item = TypeVar("Item")
@@ -31,7 +31,7 @@ class Comparison:
 
     title: str
     variants: list[Variant]
-    tables: list[Table]
+    tables: list[FigureTable]
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ def _comparison(runs: list[Run]) -> Comparison:
     blocks = _blocks(variants)
     note = " ".join([NOTE, *[OWN_BASELINES] * (len(blocks) > 1), *[SIMULATED] * simulated])
     tables = [
-        Table(
+        FigureTable(
             f"{name} on {title}",
             ["variant", "seeds", figures[0], f"{figures[0]} change", *figures[1:]],
             [_cells(row, figures) for block in blocks for row in block],

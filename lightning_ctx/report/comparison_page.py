@@ -3,7 +3,7 @@
 from itertools import cycle
 from pathlib import Path
 
-from lightning_ctx.outputs import write_atomic
+from lightning_ctx.core.outputs import write_atomic
 from lightning_ctx.report.comparison import Comparison
 from lightning_ctx.report.history import history_line
 from lightning_ctx.report.plots import GREY, SERIES_COLOURS, Chart, Key, Line, epoch_chart

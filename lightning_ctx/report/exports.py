@@ -6,9 +6,9 @@ import re
 from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 
-from lightning_ctx.errors import InputError
-from lightning_ctx.outputs import write_atomic
-from lightning_ctx.report.tables import Cell, Points, Score, Table
+from lightning_ctx.core.errors import InputError
+from lightning_ctx.core.outputs import write_atomic
+from lightning_ctx.report.tables import Cell, FigureTable, Points, Score
 from lightning_ctx.report.wording import printable
 
 _LATEX_ESCAPES = str.maketrans(
@@ -20,7 +20,7 @@ _LATEX_ESCAPES = str.maketrans(
 )
 
 
-def to_markdown(tables: list[Table]) -> str:
+def to_markdown(tables: list[FigureTable]) -> str:
     def text(cell: Cell) -> str:
         # An underscore between letters is no markup, and is common in names.
         markup = r"[\\`*\[\]<>|&~$#@]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\."
@@ -35,7 +35,7 @@ def to_markdown(tables: list[Table]) -> str:
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 
-def to_latex(tables: list[Table]) -> str:
+def to_latex(tables: list[FigureTable]) -> str:
     def text(cell: Cell) -> str:
         if isinstance(cell, Points):
             return "$" + str(cell).replace("±", r"\pm ") + "$"
@@ -59,7 +59,7 @@ def to_latex(tables: list[Table]) -> str:
     return "\n".join(lines) + "\n"
 
 
-def to_csv(tables: list[Table]) -> str:
+def to_csv(tables: list[FigureTable]) -> str:
     """One sheet. A spread has a column of its own, and an undefined figure is empty."""
     records: dict[tuple[str, int], dict[str, object]] = {}
     for table in tables:
@@ -94,7 +94,7 @@ def _inert(text: str) -> str:
     return "'" + text if text.lstrip().startswith(("=", "+", "-", "@")) else text
 
 
-WRITERS: dict[str, Callable[[list[Table]], str]] = {
+WRITERS: dict[str, Callable[[list[FigureTable]], str]] = {
     ".md": to_markdown,
     ".csv": to_csv,
     ".tex": to_latex,
@@ -106,7 +106,7 @@ def check_suffix(path: Path, suffixes: Collection[str] = tuple(WRITERS)) -> None
         raise InputError(f"{path}: the output's name must end in one of {', '.join(suffixes)}")
 
 
-def write_tables(path: Path, tables: list[Table]) -> None:
+def write_tables(path: Path, tables: list[FigureTable]) -> None:
     """In the format that the name ends in."""
     check_suffix(path)
     write_atomic(path, WRITERS[path.suffix.lower()](tables))

@@ -7,10 +7,10 @@ import numpy as np
 
 from lightning_ctx.report.plots import Key, Line
 
-History = Sequence[Mapping[str, Any]]
+EpochRows = Sequence[Mapping[str, Any]]
 
 
-def history_line(histories: Sequence[History], column: str, key: Key) -> list[Line]:
+def history_line(histories: Sequence[EpochRows], column: str, key: Key) -> list[Line]:
     """A column's mean and range over runs, by epoch: one line, or none where no run has it."""
     scale = 1 if column.endswith("loss") else 100
     by_epoch: dict[float, list[float]] = {}

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from lightning_ctx.detections import Array, Detections
-from lightning_ctx.geometry import iou
+from lightning_ctx.core.detections import Array, Detections
+from lightning_ctx.core.geometry import iou
 
 Rescore = Callable[[Detections], Detections]  # keeps rows, order and labels
 

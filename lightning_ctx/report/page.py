@@ -4,20 +4,20 @@ from pathlib import Path
 
 import numpy as np
 
-from lightning_ctx.detections import Annotations, Detections
+from lightning_ctx.core.detections import Annotations, Detections
+from lightning_ctx.core.outputs import write_atomic
 from lightning_ctx.metrics.bootstrap import count_groups
 from lightning_ctx.metrics.error_types import KINDS
 from lightning_ctx.metrics.summary import AP_FIGURES, AR_FIGURES, LRP_FIGURES
-from lightning_ctx.outputs import write_atomic
 from lightning_ctx.report import plots
 from lightning_ctx.report.analysis import Analysis, analyse
 from lightning_ctx.report.cards import make_card
-from lightning_ctx.report.history import History, history_line
+from lightning_ctx.report.history import EpochRows, history_line
 from lightning_ctx.report.influence import NEAREST, SUREST, Rescore
 from lightning_ctx.report.pictures import load_thumbnails, to_jpeg
 from lightning_ctx.report.plots import BLUE, GREY, Chart, Key
 from lightning_ctx.report.rendering import render
-from lightning_ctx.report.tables import Cell, Points, Table
+from lightning_ctx.report.tables import Cell, FigureTable, Points
 from lightning_ctx.report.wording import difference
 
 FIGURE_TABLES = {
@@ -37,7 +37,7 @@ def write_report(
     simulated: bool = False,
     upper_bound: bool = False,
     image_dir: Path | None = None,
-    history: History | None = None,
+    history: EpochRows | None = None,
     rescore: Rescore | None = None,
     resamples: int = 1000,
 ) -> Analysis:
@@ -77,7 +77,7 @@ def write_report(
     return analysis
 
 
-def _figure_table(analysis: Analysis, title: str, names: tuple[str, ...]) -> Table:
+def _figure_table(analysis: Analysis, title: str, names: tuple[str, ...]) -> FigureTable:
     figures = {name: side.evaluation.figures for name, side in analysis.sides.items()}
     rows: list[list[Cell]] = [
         [side, *(Points(values[name]) for name in names)] for side, values in figures.items()
@@ -87,7 +87,7 @@ def _figure_table(analysis: Analysis, title: str, names: tuple[str, ...]) -> Tab
             name: difference(figures["before"][name], figures["after"][name]) for name in names
         }
         rows.append(["change", *(Points(changes[name], change_in=name) for name in names)])
-    return Table(title, ["", *names], rows)
+    return FigureTable(title, ["", *names], rows)
 
 
 def _class_order(analysis: Analysis) -> list[int]:
@@ -106,7 +106,7 @@ def _reach(analysis: Analysis) -> float:
     return max(0.005, float(np.quantile(np.append(extents[~np.isnan(extents)], 0.0), 0.97)))
 
 
-def _training_charts(history: History) -> list[Chart]:
+def _training_charts(history: EpochRows) -> list[Chart]:
     series = {"Loss": {"train/loss": Key("training", GREY), "val/loss": Key("validation", BLUE)}}
     for figure in ("AP", "moLRP"):
         series[f"Validation {figure}"] = {

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from PIL import Image, ImageOps
 
-from lightning_ctx.detections import Images
-from lightning_ctx.errors import InputError, say
+from lightning_ctx.core.detections import Images
+from lightning_ctx.core.errors import InputError, say
 from lightning_ctx.formats.pictures import image_file, opened
 
 LONGEST_SIDE = 800

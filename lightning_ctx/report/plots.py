@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from lightning_ctx.detections import Array
+from lightning_ctx.core.detections import Array
 from lightning_ctx.metrics.calibration import BIN_EDGES, Reliability
 from lightning_ctx.metrics.error_types import CURVES
 from lightning_ctx.metrics.ranking import RECALLS

@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 import yaml
 
-from lightning_ctx.errors import InputError, say
+from lightning_ctx.core.errors import InputError, say
 from lightning_ctx.metrics.summary import Figures
 
 RUN_FILES = ("metrics.json", "config.yaml", "history.csv", "report.html")

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from lightning_ctx.detections import Annotations
+from lightning_ctx.core.detections import Annotations
 from lightning_ctx.metrics.summary import Evaluation, class_records
 from lightning_ctx.report.wording import difference, direction, points, score
 
@@ -38,7 +38,7 @@ Cell = str | int | Points | Score
 
 
 @dataclass(frozen=True)
-class Table:
+class FigureTable:
     title: str
     header: list[str]
     rows: list[list[Cell]]
@@ -48,7 +48,7 @@ class Table:
 
 def class_table(
     annotations: Annotations, after: Evaluation, before: Evaluation | None = None
-) -> Table:
+) -> FigureTable:
     """A row for each class that has objects."""
     records = class_records(annotations, after)
     columns: dict[str, list[Cell]] = {
@@ -65,4 +65,4 @@ def class_table(
     columns["best threshold"] = [Score(record["threshold"]) for record in records]
     rows = [list(row) for row in zip(*columns.values(), strict=True)]
     note = "Points out of 100. The best threshold is the score cut with the lowest LRP."
-    return Table("Each class", list(columns), rows, note)
+    return FigureTable("Each class", list(columns), rows, note)

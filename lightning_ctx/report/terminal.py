@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.text import Text
 
 from lightning_ctx.metrics.summary import LOWER_IS_BETTER, Figures
-from lightning_ctx.report.tables import Cell, Points, Table
+from lightning_ctx.report.tables import Cell, FigureTable, Points
 from lightning_ctx.report.wording import difference, printable
 
 COLOURS = {"better": "green", "worse": "red", "": ""}
@@ -26,10 +26,10 @@ def print_figures(columns: Mapping[str, Figures], title: str) -> None:
             change = difference(value, figures.get(figure))
             row += [Points(figures.get(figure)), Points(change, change_in=figure)]
         rows.append(row)
-    print_table(Table(title, header, rows, "Points out of 100. ↓ lower is better."))
+    print_table(FigureTable(title, header, rows, "Points out of 100. ↓ lower is better."))
 
 
-def print_table(table: Table) -> None:
+def print_table(table: FigureTable) -> None:
     grid = rich.table.Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for index, name in enumerate(table.header):
         grid.add_column(_text(name), justify="right" if index else "left", overflow="fold")

@@ -10,9 +10,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lightning_ctx.blend import sigmoid
-from lightning_ctx.detections import IMAGES_AT_ONCE, Annotations, Array, Detections, ranks_in_runs
-from lightning_ctx.geometry import from_corners, iou, to_corners
+from lightning_ctx.core.detections import (
+    IMAGES_AT_ONCE,
+    Annotations,
+    Array,
+    Detections,
+    ranks_in_runs,
+)
+from lightning_ctx.core.geometry import from_corners, iou, to_corners
+from lightning_ctx.core.logits import sigmoid
 
 
 @dataclass(frozen=True)

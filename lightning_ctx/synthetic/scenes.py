@@ -6,7 +6,7 @@ and trucks). Both may have a sun, clouds and trees. On the ground, size grows to
 
 import numpy as np
 
-from lightning_ctx.detections import Annotations, Classes, Images
+from lightning_ctx.core.detections import Annotations, Classes, Images
 
 SIZE = 128
 FEWEST_OBJECTS, MOST_OBJECTS = 2, 15

@@ -6,20 +6,21 @@ import numpy as np
 import pytest
 
 from lightning_ctx import formats
+from lightning_ctx.core.detections import IMAGES_AT_ONCE
+from lightning_ctx.core.errors import InputError
+from lightning_ctx.core.settings import exit_on_error, validated
 from lightning_ctx.data import cache, sources
 from lightning_ctx.data.labelled import LabelledSet
 from lightning_ctx.data.sources import DataSettings, load_sets
-from lightning_ctx.detections import IMAGES_AT_ONCE
-from lightning_ctx.errors import InputError, exit_on_error
-from lightning_ctx.settings import compose_config, section
 from lightning_ctx.synthetic.detector import SimulatedDetector
 from lightning_ctx.synthetic.scenes import make_scenes
-from tests.runs.jobs import Job, contents, limit_file_size
+from lightning_ctx.training.config import compose_config
+from tests.run.jobs import Job, contents, limit_file_size
 
 
 @pytest.fixture(scope="module")
 def defaults():
-    return section(compose_config("mlp", ["data.scenes=30"]), "data", DataSettings)
+    return validated(DataSettings, compose_config("mlp", ["data.scenes=30"])["data"])
 
 
 @pytest.fixture

@@ -3,8 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from lightning_ctx.core.detections import Annotations, Classes, Detections, Images
 from lightning_ctx.data.targets import IGNORED, make_targets
-from lightning_ctx.detections import Annotations, Classes, Detections, Images
 
 CLASSES = Classes((1, 2), ("a", "b"), (None, None))
 BACKGROUND = len(CLASSES)

@@ -3,10 +3,10 @@
 import numpy as np
 import torch
 
-from lightning_ctx.blend import Blend
 from lightning_ctx.networks import build_network
-from lightning_ctx.saved_model import ModelCard, save_model
-from lightning_ctx.settings import compose_config
+from lightning_ctx.rescoring.blend import Blend
+from lightning_ctx.rescoring.saved_model import ModelCard, save_model
+from lightning_ctx.training.config import compose_config
 
 
 def save_random_model(folder, classes, class_scores=False):

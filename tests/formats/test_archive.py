@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from lightning_ctx import InputError, formats
-from lightning_ctx.detections import Classes
+from lightning_ctx.core.detections import Classes
 from lightning_ctx.formats import archive
 from tests.formats.forms import changed, content, save_npz
 

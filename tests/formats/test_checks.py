@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from lightning_ctx import InputError
-from lightning_ctx.detections import MAX_CLASSES, MAX_DETECTIONS_PER_IMAGE
+from lightning_ctx.core.detections import MAX_CLASSES, MAX_DETECTIONS_PER_IMAGE
 from lightning_ctx.formats.files import MAX_FILE_BYTES
 from tests.formats import forms
 from tests.formats.forms import DETECTION_FORMS, changed, save_detections

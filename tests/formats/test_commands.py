@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 
 from lightning_ctx.cli import main
+from tests.cli.commands import run
 from tests.formats import forms
 from tests.formats.forms import DETECTION_FORMS, Files, changed, save_detections
 from tests.formats.models import save_random_model
-from tests.report.commands import run
 
 
 @pytest.fixture(scope="module")

@@ -9,7 +9,7 @@ import numpy as np
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
-from lightning_ctx.detections import Annotations, Classes, Detections, Images
+from lightning_ctx.core.detections import Annotations, Classes, Detections, Images
 
 ANIMALS_AND_CAR = Classes((1, 2, 3), ("cat", "dog", "car"), ("animal", "animal", "vehicle"))
 

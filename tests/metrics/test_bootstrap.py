@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from lightning_ctx.detections import Images
+from lightning_ctx.core.detections import Images
 from lightning_ctx.metrics import bootstrap
 from lightning_ctx.metrics.bootstrap import (
     Interval,

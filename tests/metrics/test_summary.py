@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from lightning_ctx.errors import InputError
+from lightning_ctx.core.errors import InputError
 from lightning_ctx.metrics.matching import match
 from lightning_ctx.metrics.summary import AP_FIGURES, AR_FIGURES, evaluate
 from tests.metrics.sets import at_random, by_hand, run_pycocotools

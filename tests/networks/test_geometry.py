@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pycocotools import mask
 
-from lightning_ctx.geometry import from_corners
+from lightning_ctx.core.geometry import from_corners
 from lightning_ctx.networks.geometry import REGIONS, SPATIAL_REGIONS, iou, regions, sides_first
 from tests.networks.images import boxes, regions_by_definition
 

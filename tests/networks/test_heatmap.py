@@ -6,11 +6,11 @@ import torch
 from hypothesis import given
 from torch.testing import assert_close
 
-from lightning_ctx.errors import InputError
+from lightning_ctx.core.errors import InputError
 from lightning_ctx.modules import MODULES
 from lightning_ctx.networks import build_network
 from lightning_ctx.networks.heatmap import FRAME, HeatmapFcn, Heatmaps, spot_extents
-from lightning_ctx.settings import compose_config
+from lightning_ctx.training.config import compose_config
 from tests.networks.images import CLASSES, SIDE, batch_of, image_lists, random_images
 
 GRID, SAMPLES = 16, 200  # the reference takes this many points along each cell's side

@@ -9,13 +9,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lightning_ctx.batch import Ranked
-from lightning_ctx.detections import Classes, Detections, Images
-from lightning_ctx.geometry import from_corners, iou
-from lightning_ctx.inference import consult
+from lightning_ctx.core.detections import Classes, Detections, Images
+from lightning_ctx.core.geometry import from_corners, iou
 from lightning_ctx.modules.matching import first_to_reach
 from lightning_ctx.networks import build_network
 from lightning_ctx.networks.relation_inputs import Layout, context_features
-from lightning_ctx.settings import compose_config
+from lightning_ctx.rescoring.inference import predict
+from lightning_ctx.training.config import compose_config
 from tests.networks.images import CLASSES, SIDE, image_lists, random_images
 
 NAMES = Classes((1, 2, 3), ("a", "b", "c"), (None,) * CLASSES)
@@ -61,11 +61,11 @@ def by_content(detections, opinions):
 @given(images=image_lists, random=st.randoms())
 def test_padding_and_row_order_change_no_score(networks, name, images, random):
     together = detections_of(images)
-    opinions = consult(networks[name], together, False)
+    opinions = predict(networks[name], together, False)
     assert np.isfinite(opinions.scores).all()
     for number, rows in enumerate(images):
         alone, mine = detections_of([random.sample(rows, len(rows))]), together.image == number
-        assert by_content(alone, consult(networks[name], alone, False)) == pytest.approx(
+        assert by_content(alone, predict(networks[name], alone, False)) == pytest.approx(
             by_content(together.take(mine), opinions.take(mine)), abs=1e-5
         )
 
@@ -74,7 +74,7 @@ def test_padding_and_row_order_change_no_score(networks, name, images, random):
 def test_only_relation_reads_the_other_rows(networks, name):
     (image,) = random_images(0, 6)
     among, alone = (
-        consult(networks[name], detections_of([rows]), False) for rows in (image, image[:1])
+        predict(networks[name], detections_of([rows]), False) for rows in (image, image[:1])
     )
     for answer in ("scores", "shifts", "moved_scores"):
         same = np.allclose(getattr(among, answer)[0], getattr(alone, answer)[0], atol=1e-6)
@@ -83,7 +83,7 @@ def test_only_relation_reads_the_other_rows(networks, name):
 
 def test_an_untrained_network_keeps_the_ranking_and_the_boxes():
     detections = detections_of(random_images(1, 9, 4))
-    opinions = consult(untrained("relation"), detections, False)
+    opinions = predict(untrained("relation"), detections, False)
     order = np.argsort(detections.scores, kind="stable")
     rises = np.diff(opinions.scores[order]) > 1e-7
     assert rises.tolist() == (np.diff(detections.scores[order]) > 0).tolist()

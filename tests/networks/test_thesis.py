@@ -9,12 +9,12 @@ from torch import nn
 from torch.testing import assert_close
 
 from benchmarks.thesis_speed import plain_pairwise
-from lightning_ctx.errors import InputError
+from lightning_ctx.core.errors import InputError
 from lightning_ctx.modules import MODULES
 from lightning_ctx.networks import build_network
 from lightning_ctx.networks.geometry import REGIONS
 from lightning_ctx.networks.thesis import EVEN_SCORE, SLOPE, decode
-from lightning_ctx.settings import compose_config
+from lightning_ctx.training.config import compose_config
 from tests.networks.images import (
     CLASSES,
     batch_of,

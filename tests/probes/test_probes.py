@@ -8,19 +8,19 @@ import pytest
 from PIL import Image
 from sklearn.metrics import roc_auc_score
 
-from lightning_ctx.errors import InputError
+from lightning_ctx.core.errors import InputError
 from lightning_ctx.probes.cases import AIRFIELD, PROBES, TOWN
-from lightning_ctx.probes.scoring import DETECTOR_SCORE, Outcome, set_exam, sit_exam
+from lightning_ctx.probes.scoring import DETECTOR_SCORE, Outcome, build_probe_set, evaluate_probe
 from lightning_ctx.synthetic.scenes import CLASSES, NAMES, SHAPES, SIZE, depth_scale
+from tests.cli.commands import run as command
 from tests.formats.models import save_random_model
-from tests.report.commands import run as command
 
 PAIRS = 60
 
 
 @cache
-def exam(name):
-    return set_exam(PROBES[name], PAIRS, seed=0)
+def probe_set(name):
+    return build_probe_set(PROBES[name], PAIRS, seed=0)
 
 
 def judge(rule):
@@ -65,24 +65,34 @@ RULES = dict(zip(PROBES, [knows_place, knows_cars, knows_depth, knows_company], 
 
 @pytest.mark.parametrize("name", PROBES)
 def test_a_probe_is_passed_by_its_own_rule_and_by_no_other(name):
-    passed = [key for key, rule in RULES.items() if sit_exam(judge(rule), exam(name)).passed]
+    passed = [
+        key for key, rule in RULES.items() if evaluate_probe(judge(rule), probe_set(name)).passed
+    ]
     # On the ground, a box that is out of place has the wrong size for that place as well.
     assert name in passed and set(passed) <= {name, "size_and_depth" * (name == "out_of_place")}
 
 
 @pytest.mark.parametrize("name", PROBES)
 def test_the_detector_cannot_tell_the_cases_apart(name):
-    right, wrong = (side.take(slice(PAIRS)) for side in (exam(name).right, exam(name).wrong))
+    right, wrong = (
+        side.take(slice(PAIRS)) for side in (probe_set(name).right, probe_set(name).wrong)
+    )
     assert right.image.tolist() == wrong.image.tolist() == list(range(PAIRS))
     assert {*right.scores, *wrong.scores} == {DETECTOR_SCORE}
     assert np.array_equal(right.class_scores, wrong.class_scores)
-    assert [NAMES[label] for label in right.label] == [a.subject[0] for a, _ in exam(name).pairs]
+    assert [NAMES[label] for label in right.label] == [
+        a.subject[0] for a, _ in probe_set(name).pairs
+    ]
     needs_neighbours = name in ("person_and_car", "co_occurrence")
     assert np.array_equal(right.boxes, wrong.boxes) == needs_neighbours
 
 
 def test_size_alone_does_not_pass_the_probe_of_depth():
-    assert 0.35 < sit_exam(judge(lambda _, box, __: box[2]), exam("size_and_depth")).auc < 0.65
+    assert (
+        0.35
+        < evaluate_probe(judge(lambda _, box, __: box[2]), probe_set("size_and_depth")).auc
+        < 0.65
+    )
 
 
 def test_the_number_of_neighbours_does_not_pass_the_probe_of_co_occurrence():

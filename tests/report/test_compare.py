@@ -5,8 +5,8 @@ import os
 import pytest
 import yaml
 
-from lightning_ctx.errors import InputError
-from tests.report.commands import run
+from lightning_ctx.core.errors import InputError
+from tests.cli.commands import run
 
 
 @pytest.fixture

@@ -9,10 +9,10 @@ from typer.testing import CliRunner
 
 from benchmarks.sets import SETS
 from lightning_ctx.cli import app
-from lightning_ctx.errors import InputError
+from lightning_ctx.core.errors import InputError
 from lightning_ctx.metrics.summary import FIGURES
+from tests.cli.commands import run
 from tests.metrics.sets import at_random, favour_first_of_each_cell, run_pycocotools, write_files
-from tests.report.commands import run
 
 NAMES = ("<script>", "=1+1", "[red]a_b|\x1b[2J\n\\input{x} 5%", "@SUM(A1)", "unused")
 TRUTH, BEFORE = at_random(0, images=20, names=NAMES)

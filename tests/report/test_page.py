@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from lightning_ctx.errors import InputError
+from lightning_ctx.core.errors import InputError
 from lightning_ctx.metrics.matching import match
 from lightning_ctx.report import write_report
+from tests.cli.commands import run
 from tests.metrics.sets import at_random, favour_first_of_each_cell, write_files
-from tests.report.commands import run
 
 AWKWARD = ("<script>alert(1)</script>", "=1+1", '"><img src=x>', "$\\frac{$ 猫", "{{ 7 * 7 }}")
 HISTORY = [

@@ -10,9 +10,9 @@ import torch
 
 from lightning_ctx import Rescorer, formats
 from lightning_ctx.callbacks.checkpoints import read_checkpoint
-from lightning_ctx.errors import InputError
-from lightning_ctx.experiment import run_experiment
-from lightning_ctx.settings import compose_config
+from lightning_ctx.core.errors import InputError
+from lightning_ctx.run.experiment import run_experiment
+from lightning_ctx.training.config import compose_config
 
 STORED = Path(__file__).parent / "format-1"
 FILES = STORED / "annotations.json", STORED / "detections.npz"

@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 
 from lightning_ctx import formats
-from lightning_ctx.geometry import overlaps, to_corners
+from lightning_ctx.core.geometry import overlaps, to_corners
 from lightning_ctx.metrics.summary import evaluate
-from lightning_ctx.settings import compose_config
 from lightning_ctx.synthetic import detector
 from lightning_ctx.synthetic.detector import SimulatedDetector
 from lightning_ctx.synthetic.scenes import NAMES, SIZE, annotate, make_scenes
+from lightning_ctx.training.config import compose_config
 
 CAR = ("car", 60, 90, 30, 16)
 

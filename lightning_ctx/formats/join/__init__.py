@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from lightning_ctx.detections import Annotations, Array, Boxes, Classes, Detections, Images
-from lightning_ctx.errors import InputError, say
+from lightning_ctx.core.detections import Annotations, Array, Boxes, Classes, Detections, Images
+from lightning_ctx.core.errors import InputError, say
 from lightning_ctx.formats import checks, evidence, pictures
 from lightning_ctx.formats.join.classes import (
     Votes,

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from lightning_ctx.detections import Array, Classes
-from lightning_ctx.errors import InputError
+from lightning_ctx.core.detections import Array, Classes
+from lightning_ctx.core.errors import InputError
 from lightning_ctx.formats import checks, evidence
 from lightning_ctx.formats.table import ClassEntry, Table, as_name, counted_from_zero
 

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from lightning_ctx.detections import Array, Images
-from lightning_ctx.errors import InputError
+from lightning_ctx.core.detections import Array, Images
+from lightning_ctx.core.errors import InputError
 from lightning_ctx.formats import evidence, pictures
 from lightning_ctx.formats.groups import find_groups
 from lightning_ctx.formats.table import ImageEntry, Table, as_key, as_name, stem

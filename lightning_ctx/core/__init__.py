@@ -1,0 +1,1 @@
+"""Columns, box geometry, errors, atomic writes and typed settings. No torch."""

@@ -1,0 +1,46 @@
+"""Typed settings. pydantic checks them, and a bad one becomes one message that names it."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Annotated, Any, TypeVar
+
+from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
+
+from lightning_ctx.core.errors import InputError
+
+Config = dict[str, Any]  # plain values only, so that checkpoints load with `weights_only`
+Positive = Annotated[int, Field(gt=0)]
+Count = Annotated[int, Field(ge=0)]
+NonNegative = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+Share = Annotated[float, Field(ge=0, le=1)]
+Kind = TypeVar("Kind")
+
+_UNKNOWN_KEY = ("unexpected_keyword_argument", "extra_forbidden")
+
+
+class Settings:
+    """The base of a dataclass of settings, which admits no keys but its fields."""
+
+    __pydantic_config__ = ConfigDict(extra="forbid")
+
+
+def validated(kind: type[Kind], value: Any, name: str = "") -> Kind:
+    """The setting with this dotted name, as `kind`."""
+    with naming_bad_settings(name):
+        return TypeAdapter(kind).validate_python(value)
+
+
+@contextmanager
+def naming_bad_settings(section: str) -> Iterator[None]:
+    try:
+        yield
+    except ValidationError as error:
+        fault = error.errors()[0]
+        name = ".".join(str(part) for part in (section, *fault["loc"]) if part != "")
+        if fault["type"] in _UNKNOWN_KEY:
+            raise InputError(f"unknown setting {name}") from None
+        if fault["type"].startswith("missing"):
+            raise InputError(f"missing setting {name}") from None
+        shown = name if isinstance(fault["input"], dict) else f"{name}={fault['input']}"
+        cause = fault["msg"].removeprefix("Value error, ")
+        raise InputError(f"bad setting {shown}: {cause}") from None

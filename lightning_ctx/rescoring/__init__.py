@@ -1,0 +1,1 @@
+"""A saved model at work. Nothing here imports Lightning, Hydra or W&B."""

@@ -1,0 +1,1 @@
+"""The config, the Trainer and its processes."""
