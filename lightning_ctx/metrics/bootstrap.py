@@ -5,21 +5,23 @@ number of times that it was drawn.
 """
 
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
 from lightning_ctx.core.detections import Annotations, Array, Detections, Images
-from lightning_ctx.metrics.matching import IOU_THRESHOLDS
+from lightning_ctx.metrics.matching import IOU_THRESHOLDS, MAX_PER_IMAGE_AND_CLASS
 from lightning_ctx.metrics.ranking import RECALLS, Ranking, rank_by_class, ratio
 
 # Five groups all move one way by chance 6% of the time, so they can show nothing at 95%.
 FEWEST_GROUPS = 6
+FEWEST_RESAMPLES = 100  # with fewer, the ends of a 95% interval rest on one or two of them
 CELLS_AT_ONCE = 1 << 18  # resamples x rows: small enough to stay in the processor's cache
 
 
 @dataclass(frozen=True)
 class Interval:
-    """A change in AP with its percentile interval. The ends are NaN where there is no interval."""
+    """A figure's change with its percentile interval, whose ends are NaN where it has none."""
 
     change: float
     low: float
@@ -34,14 +36,25 @@ class Interval:
         """From the change on the whole set and (R,) the change on each resample."""
         defined = resampled[~np.isnan(resampled)]
         tails = [(1 - level) / 2, (1 + level) / 2]
-        low, high = np.quantile(defined, tails) if len(defined) else (np.nan, np.nan)
+        if not len(defined):
+            return cls(float(change), np.nan, np.nan)
+        # Infinite changes cannot be interpolated between.
+        method: Literal["linear", "nearest"] = "linear" if np.isfinite(defined).all() else "nearest"
+        low, high = np.quantile(defined, tails, method=method)
         return cls(float(change), float(low), float(high))
+
+    @classmethod
+    def paired(cls, changes: Array, groups: int, level: float = 0.95) -> "Interval":
+        """From (1 + R,) changes, the whole set's first, which rest on so many groups of images."""
+        enough = groups >= FEWEST_GROUPS and len(changes) > FEWEST_RESAMPLES
+        usable = enough or not np.nan_to_num(changes).any()
+        return cls.around(changes[0], changes[1:] if usable else changes[:0], level)
 
 
 @dataclass(frozen=True)
 class Intervals:
-    figures: dict[str, Interval]  # AP, AP50 and AP75
-    per_class: list[Interval]  # of each class's AP
+    figures: dict[str, Interval]
+    per_class: dict[str, list[Interval]]
 
 
 def paired_bootstrap(
@@ -52,9 +65,10 @@ def paired_bootstrap(
     resamples: int = 1000,
     seed: int = 0,
     level: float = 0.95,
+    limit: int | None = MAX_PER_IMAGE_AND_CLASS,
 ) -> Interval:
     """The change in AP, with both sides evaluated on the same draws of whole groups of images."""
-    return paired_intervals(annotations, before, after, resamples, seed, level).figures["AP"]
+    return paired_intervals(annotations, before, after, resamples, seed, level, limit).figures["AP"]
 
 
 def paired_intervals(
@@ -64,30 +78,40 @@ def paired_intervals(
     resamples: int = 1000,
     seed: int = 0,
     level: float = 0.95,
+    limit: int | None = MAX_PER_IMAGE_AND_CLASS,
 ) -> Intervals:
     """As `paired_bootstrap`, also for AP50, AP75 and each class."""
-    images = annotations.images
-    counts = np.vstack([_each_once(images), resample_counts(images, resamples, seed)])
-    old_means, old_classes = _resampled(annotations, before, counts)
-    new_means, new_classes = _resampled(annotations, after, counts)
-    means = new_means - old_means
-
-    def interval(changes: Array, groups: int) -> Interval:
-        usable = groups >= FEWEST_GROUPS or not np.nan_to_num(changes).any()
-        return Interval.around(changes[0], changes[1:] if usable else changes[:0], level)
-
+    counts = whole_and_resamples(annotations.images, resamples, seed)
+    old_means, old_classes = _resampled(annotations, before, counts, limit)
+    new_means, new_classes = _resampled(annotations, after, counts, limit)
+    means, groups = new_means - old_means, count_groups(annotations.images)
     figures = {"AP": means.mean(axis=1), "AP50": means[:, 0], "AP75": means[:, 5]}
-    objects = annotations.take(~annotations.crowd)
-    labels, _ = np.unique([objects.label, images.groups[objects.image]], axis=1)
-    class_groups = np.bincount(labels, minlength=len(annotations.classes))
+    classes = zip((new_classes - old_classes).T, groups_per_class(annotations), strict=True)
     return Intervals(
-        {name: interval(changes, count_groups(images)) for name, changes in figures.items()},
-        list(map(interval, (new_classes - old_classes).T, class_groups)),
+        {name: Interval.paired(changes, groups, level) for name, changes in figures.items()},
+        {"AP": [Interval.paired(changes, count, level) for changes, count in classes]},
     )
 
 
 def count_groups(images: Images) -> int:
     return len(np.unique(images.groups))
+
+
+def groups_per_class(annotations: Annotations) -> Array:
+    """(C,) the number of groups of images that hold an object of each class."""
+    objects = annotations.take(~annotations.crowd)
+    labels, _ = np.unique([objects.label, objects.images.groups[objects.image]], axis=1)
+    return np.bincount(labels, minlength=len(annotations.classes))
+
+
+def each_once(images: Images) -> Array:
+    """(1, I) the image counts of the whole set."""
+    return np.ones((1, len(images)), np.int16)
+
+
+def whole_and_resamples(images: Images, resamples: int, seed: int) -> Array:
+    """(1 + R, I) the image counts of the whole set, then those of each resample."""
+    return np.vstack([each_once(images), resample_counts(images, resamples, seed)])
 
 
 def resample_counts(images: Images, resamples: int, seed: int) -> Array:
@@ -101,23 +125,30 @@ def resample_counts(images: Images, resamples: int, seed: int) -> Array:
     return counts
 
 
-def average_precision(annotations: Annotations, detections: Detections) -> float:
-    """COCO AP alone; NaN where there is no object."""
-    return float(resampled_ap(annotations, detections, _each_once(annotations.images))[0])
+def average_precision(
+    annotations: Annotations, detections: Detections, limit: int | None = MAX_PER_IMAGE_AND_CLASS
+) -> float:
+    """COCO AP alone, of the best `limit` rows of each image and class; NaN without objects."""
+    return float(resampled_ap(annotations, detections, each_once(annotations.images), limit)[0])
 
 
-def resampled_ap(annotations: Annotations, detections: Detections, counts: Array) -> Array:
+def resampled_ap(
+    annotations: Annotations,
+    detections: Detections,
+    counts: Array,
+    limit: int | None = MAX_PER_IMAGE_AND_CLASS,
+) -> Array:
     """(R,) COCO AP on each row of (R, I) image counts; NaN where a resample has no object."""
-    return _resampled(annotations, detections, counts)[0].mean(axis=1)
+    return _resampled(annotations, detections, counts, limit)[0].mean(axis=1)
 
 
 def _resampled(
-    annotations: Annotations, detections: Detections, counts: Array
+    annotations: Annotations, detections: Detections, counts: Array, limit: int | None
 ) -> tuple[Array, Array]:
     """Each resample's AP at each threshold (R, T), and for each class (R, C)."""
     totals = np.zeros((len(counts), len(IOU_THRESHOLDS)))
     per_class = np.full((len(counts), len(annotations.classes)), np.nan)
-    for ranking in rank_by_class(annotations, detections):
+    for ranking in rank_by_class(annotations, detections, limit=limit):
         object_images = annotations.image[(annotations.label == ranking.label) & ~annotations.crowd]
         # Nothing below the last hit bears on the curve.
         depth = np.flatnonzero(ranking.hit.any(axis=1)).max(initial=-1) + 1
@@ -169,7 +200,3 @@ def _running_sum(weights: Array) -> Array:
     sums = np.zeros((len(weights), 1 + weights.shape[1]), np.int32)
     sums[:, 1:] = weights
     return np.cumsum(sums, axis=1, dtype=np.int32, out=sums)
-
-
-def _each_once(images: Images) -> Array:
-    return np.ones((1, len(images)), np.int16)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from lightning_ctx.core.detections import Annotations, Array, Detections
-from lightning_ctx.metrics.matching import IOU_THRESHOLDS, match
+from lightning_ctx.metrics.matching import IOU_THRESHOLDS, MAX_PER_IMAGE_AND_CLASS, match
 
 RECALLS = np.linspace(0.0, 1.0, 101)
 AT_50 = IOU_THRESHOLDS[:1]
@@ -30,10 +30,13 @@ class Ranking:
 
 
 def rank_by_class(
-    annotations: Annotations, detections: Detections, thresholds: Array = IOU_THRESHOLDS
+    annotations: Annotations,
+    detections: Detections,
+    thresholds: Array = IOU_THRESHOLDS,
+    limit: int | None = MAX_PER_IMAGE_AND_CLASS,
 ) -> list[Ranking]:
     """A ranking for each class that has objects. Ties go by image, then row, as in pycocotools."""
-    matches = match(annotations, detections, thresholds)
+    matches = match(annotations, detections, thresholds, limit)
     labels = detections.label.astype(np.uint16)  # 16 bits get NumPy's radix sort
     order = np.lexsort((detections.image, -detections.scores, labels))
     order = order[~matches.ignored[order].all(axis=1)]

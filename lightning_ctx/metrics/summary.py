@@ -11,12 +11,13 @@ from lightning_ctx.metrics.calibration import Reliability, reliability
 from lightning_ctx.metrics.coco import coco_tables
 from lightning_ctx.metrics.lrp import optimal_lrp
 from lightning_ctx.metrics.ranking import AT_50, all_point_ap, defined_mean, rank_by_class
+from lightning_ctx.metrics.thresholds import Outcomes
 
 AP_FIGURES = ("AP", "AP50", "AP75", "APs", "APm", "APl")
 AR_FIGURES = ("AR1", "AR10", "AR100", "ARs", "ARm", "ARl")
 LRP_FIGURES = ("moLRP", "moLRP_loc", "moLRP_fp", "moLRP_fn")
 FIGURES = (*AP_FIGURES, *AR_FIGURES, *LRP_FIGURES, "LaECE", "VOC_mAP")
-LOWER_IS_BETTER = (*LRP_FIGURES, "oLRP", "LaECE")
+LOWER_IS_BETTER = (*LRP_FIGURES, "oLRP", "LaECE", "false_alarms")
 
 _FROM_RANKING = ("oLRP", "oLRP_loc", "oLRP_fp", "oLRP_fn", "threshold", "LaECE", "VOC_AP")
 
@@ -29,9 +30,15 @@ class Evaluation:
 
 
 def evaluate(
-    annotations: Annotations, detections: Detections, backend: str = "hotcoco"
+    annotations: Annotations,
+    detections: Detections,
+    backend: str = "hotcoco",
+    threshold: float | None = None,
 ) -> Evaluation:
-    """Evaluate detections on the images and classes of the annotations."""
+    """Evaluate detections on the images and classes of the annotations.
+
+    A score `threshold` adds precision, recall, F1 and false alarms an image at that threshold.
+    """
     precision, recall = coco_tables(annotations, detections, backend)
     ap = precision.mean(axis=1)  # (IoU, class, size)
     rankings = rank_by_class(annotations, detections, AT_50)
@@ -50,6 +57,10 @@ def evaluate(
     averaged |= {name: per_class[name.removeprefix("m")] for name in LRP_FIGURES}
     averaged |= {"LaECE": per_class["LaECE"], "VOC_mAP": per_class["VOC_AP"]}
     figures = {name: or_none(defined_mean(averaged[name])) for name in FIGURES}
+    if threshold is not None:
+        outcomes = Outcomes.of(annotations, detections)
+        figures |= {name: or_none(value) for name, value in outcomes.pooled(threshold).items()}
+        per_class |= outcomes.per_class(threshold)
     return Evaluation(figures, per_class, calibration)
 
 

@@ -18,16 +18,26 @@ class DetectionMetrics(Metric):
     """The twelve COCO figures, moLRP with its parts, LaECE, and per-class AP, LRP and thresholds.
 
     `compute` gives each figure by its name in `evaluate --json`, NaN where undefined, and each
-    per-class figure as `<name>_per_class`.
+    per-class figure as `<name>_per_class`. A score `threshold` adds the figures at that threshold.
+
+    >>> metric = DetectionMetrics(annotations, threshold=0.25)
+    >>> metric.update(image, label, boxes, scores)
+    >>> metric.compute()["F1"]
     """
 
     is_differentiable = False
     full_state_update = False
     rows: list[Tensor]
 
-    def __init__(self, annotations: Annotations, backend: str = "hotcoco", **options: Any) -> None:
+    def __init__(
+        self,
+        annotations: Annotations,
+        backend: str = "hotcoco",
+        threshold: float | None = None,
+        **options: Any,
+    ) -> None:
         super().__init__(**options)
-        self.annotations, self.backend = annotations, backend
+        self.annotations, self.backend, self.threshold = annotations, backend, threshold
         self.add_state("rows", default=[], dist_reduce_fx="cat")
         self.set_dtype(torch.float64)  # what a process without rows sends must match the others
 
@@ -53,7 +63,7 @@ class DetectionMetrics(Metric):
             return self._detections()
 
     def compute(self) -> dict[str, Tensor]:
-        result = evaluate(self.annotations, self._detections(), self.backend)
+        result = evaluate(self.annotations, self._detections(), self.backend, self.threshold)
         figures = {name: np.nan if v is None else v for name, v in result.figures.items()}
         per_class = {f"{name}_per_class": values for name, values in result.per_class.items()}
         return {

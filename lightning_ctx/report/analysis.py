@@ -8,6 +8,7 @@ from lightning_ctx.core.detections import Annotations, Detections
 from lightning_ctx.metrics.bootstrap import Interval, Intervals, paired_intervals
 from lightning_ctx.metrics.error_types import analyse_errors
 from lightning_ctx.metrics.summary import evaluate
+from lightning_ctx.metrics.thresholds import USUAL_THRESHOLD
 from lightning_ctx.report.cases import Gallery, Side, find_galleries
 from lightning_ctx.report.influence import Influence, Rescore, measure_influences
 from lightning_ctx.report.pictures import find_pictures
@@ -45,9 +46,14 @@ def analyse(
     image_dir: Path | None = None,
     rescore: Rescore | None = None,
     resamples: int = 1000,
+    threshold: float = USUAL_THRESHOLD,
 ) -> Analysis:
     def side(rows: Detections) -> Side:
-        return Side(rows, evaluate(annotations, rows), analyse_errors(annotations, rows))
+        return Side(
+            rows,
+            evaluate(annotations, rows, threshold=threshold),
+            analyse_errors(annotations, rows),
+        )
 
     after, pictures = side(detections), find_pictures(annotations.images, image_dir)
     if baseline is None:

@@ -9,6 +9,7 @@ from lightning_ctx.core.outputs import write_atomic
 from lightning_ctx.metrics.bootstrap import count_groups
 from lightning_ctx.metrics.error_types import KINDS
 from lightning_ctx.metrics.summary import AP_FIGURES, AR_FIGURES, LRP_FIGURES
+from lightning_ctx.metrics.thresholds import USUAL_THRESHOLD
 from lightning_ctx.report import plots
 from lightning_ctx.report.analysis import Analysis, analyse
 from lightning_ctx.report.cards import make_card
@@ -40,10 +41,17 @@ def write_report(
     history: EpochRows | None = None,
     rescore: Rescore | None = None,
     resamples: int = 1000,
+    threshold: float = USUAL_THRESHOLD,
 ) -> Analysis:
     """Write all that applies. `rescore` is the model that turned `baseline` into `detections`."""
     analysis = analyse(
-        annotations, detections, baseline, image_dir=image_dir, rescore=rescore, resamples=resamples
+        annotations,
+        detections,
+        baseline,
+        image_dir=image_dir,
+        rescore=rescore,
+        resamples=resamples,
+        threshold=threshold,
     )
     sides = analysis.sides
     cases = {name: gallery.cases for name, gallery in analysis.galleries.items()}
@@ -101,7 +109,7 @@ def _class_order(analysis: Analysis) -> list[int]:
 
 def _reach(analysis: Analysis) -> float:
     """Half the width of the scale of the classes' intervals. The widest few run off it."""
-    intervals = analysis.intervals.per_class if analysis.intervals else []
+    intervals = analysis.intervals.per_class["AP"] if analysis.intervals else []
     extents = np.abs([[each.change, each.low, each.high] for each in intervals])
     return max(0.005, float(np.quantile(np.append(extents[~np.isnan(extents)], 0.0), 0.97)))
 

@@ -17,7 +17,7 @@ from lightning_ctx.metrics.bootstrap import (
 )
 from lightning_ctx.metrics.matching import match
 from lightning_ctx.metrics.summary import evaluate
-from tests.metrics.sets import at_random, run_pycocotools
+from tests.metrics.sets import at_random, by_hand, run_pycocotools
 
 
 def copied(rows, counts):
@@ -84,7 +84,7 @@ def test_each_figure_and_class_has_its_own_change():
     for name in ("AP", "AP50", "AP75"):
         change = new.figures[name] - old.figures[name]
         assert intervals.figures[name].change == pytest.approx(change)
-    changes = [interval.change for interval in intervals.per_class]
+    changes = [interval.change for interval in intervals.per_class["AP"]]
     assert changes == pytest.approx(new.per_class["AP"] - old.per_class["AP"], nan_ok=True)
 
 
@@ -112,5 +112,23 @@ def test_too_few_groups_give_a_change_but_no_interval():
     after = improved(truth, before)
     intervals = paired_intervals(grouped(truth, np.arange(40) % 5), before, after)
     assert intervals.figures["AP"].change > 0
-    assert not any(each.has_ends for each in [intervals.figures["AP"], *intervals.per_class])
+    assert not any(each.has_ends for each in [intervals.figures["AP"], *intervals.per_class["AP"]])
     assert paired_bootstrap(grouped(truth, np.arange(40) % 6), before, after).has_ends
+
+
+def test_too_few_resamples_give_a_change_but_no_interval():
+    truth, before = at_random(0, images=40)
+    after = improved(truth, before)
+    few, enough = (paired_bootstrap(truth, before, after, resamples=count) for count in (99, 100))
+    assert few.change == enough.change > 0
+    assert enough.has_ends and not few.has_ends
+
+
+def test_without_a_limit_every_row_counts():
+    boxes = [(20 * (place % 20), 20 * (place // 20), 10, 10) for place in range(300)]
+    truth, perfect = by_hand([(0, "cat", b) for b in boxes], [(0, "cat", b, 0.9) for b in boxes])
+    assert average_precision(truth, perfect) == pytest.approx(34 / 101)
+    assert average_precision(truth, perfect, limit=None) == 1
+    half = perfect.take(slice(150))
+    assert paired_bootstrap(truth, half, perfect).change == 0
+    assert paired_bootstrap(truth, half, perfect, limit=None).change == pytest.approx(50 / 101)

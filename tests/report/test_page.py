@@ -36,7 +36,7 @@ def eighty_classes(tmp_path_factory):
         image_dir=folder,
         history=HISTORY,
         rescore=favour_first_of_each_cell,
-        resamples=50,
+        resamples=100,
     )
     return folder / "report.html"
 
