@@ -4,6 +4,7 @@ defaults:
   - model: relation
   - trainer: default
   - logger: offline
+  - guard: default
   - experiment: relation
   - recipe: default
   - override hydra/job_logging: disabled
@@ -45,13 +46,6 @@ recipe:  # each model sets what suits it
   dropout: 0.0  # of the thesis's networks
   cut_share: 0.0  # of training images that lose the rows under a random score
   most_rows: 300  # of one image in training, for networks that score every row
-
-guard:  # for `fit`
-  folds: 3
-  weights: [0.25, 0.5, 0.75, 1.0]  # of the network against the detector
-  resamples: 200
-  level: 0.9  # of the two-sided interval that must lie above zero
-  cut: 0.25  # the model must do no harm to input cut at this score
 
 report:
   resamples: 1000

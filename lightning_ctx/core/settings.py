@@ -2,17 +2,14 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Annotated, Any, TypeVar
+from typing import Any, TypeVar
 
-from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
+from pydantic import ConfigDict, TypeAdapter, ValidationError
 
+from lightning_ctx.core.bounds import Count, NonNegative, Positive, Share  # noqa: F401
 from lightning_ctx.core.errors import InputError
 
 Config = dict[str, Any]  # plain values only, so that checkpoints load with `weights_only`
-Positive = Annotated[int, Field(gt=0)]
-Count = Annotated[int, Field(ge=0)]
-NonNegative = Annotated[float, Field(ge=0, allow_inf_nan=False)]
-Share = Annotated[float, Field(ge=0, le=1)]
 Kind = TypeVar("Kind")
 
 _UNKNOWN_KEY = ("unexpected_keyword_argument", "extra_forbidden")
