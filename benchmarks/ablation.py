@@ -14,8 +14,9 @@ from benchmarks.measuring import print_markdown, remembered
 from lightning_ctx.core.geometry import to_corners
 from lightning_ctx.data.labelled import LabelledSet, Split
 from lightning_ctx.metrics.matching import match
-from lightning_ctx.rescoring.blend import Blend
-from lightning_ctx.rescoring.inference import predict, shifted
+from lightning_ctx.rescoring.blend import Blender
+from lightning_ctx.rescoring.card import Blend
+from lightning_ctx.rescoring.inference import blended, predict, shifted
 from lightning_ctx.training.config import compose_config
 from lightning_ctx.training.trainer import train_network
 
@@ -36,11 +37,11 @@ def unguarded(variant, name, seed):
         config = compose_config(model, ["data=files", f"seed={seed}", *overrides])
         network = train_network(config, Split.whole(LabelledSet.of(*pair(name, "fit"))), variant)
         test = pair(name, "test")[1]
-        opinions = predict(network, test, class_scores=False)
+        prediction = predict(network, test, class_scores=False)
         blend = Blend.uncalibrated(np.ones(len(test.classes)))
-        boxes = opinions.applied(test, blend, move=True)
+        boxes = blended(test, prediction, Blender(blend, move=True))
         return {
-            "scores": gain(name, opinions.applied(test, blend)),
+            "scores": gain(name, blended(test, prediction, Blender(blend))),
             "boxes": gain(name, boxes),
             "boxes alone": gain(name, replace(boxes, scores=test.scores)),
         }

@@ -8,11 +8,11 @@ from sklearn.ensemble import HistGradientBoostingRegressor
 from benchmarks.measuring import cli, remembered
 from benchmarks.sets import files
 from lightning_ctx.core.geometry import iou
-from lightning_ctx.core.logits import logit
+from lightning_ctx.core.logits import logit, sigmoid
 from lightning_ctx.fit.calibrate import calibrated
 from lightning_ctx.metrics.bootstrap import average_precision
 from lightning_ctx.metrics.matching import match
-from lightning_ctx.rescoring.blend import Blend
+from lightning_ctx.rescoring.card import Blend
 
 SOFT_NMS_SIGMAS = (0.3, 0.5, 1.0, 2.0)
 RECURRENT_EPOCHS = 20
@@ -43,9 +43,10 @@ def _decayed(detections, sigma):
 def per_class_calibration(annotations, detections, test, seed):
     """Platt scaling. It keeps each class's ranking, so it cannot change AP."""
     blend = Blend.uncalibrated(np.zeros(len(detections.classes)))
-    scores = blend.scores(detections.scores, detections.scores, detections.label)
+    scores = sigmoid(logit(detections.scores))
     blend = calibrated(blend, annotations, replace(detections, scores=scores))
-    return replace(test, scores=blend.scores(test.scores, test.scores, test.label))
+    slopes, biases = np.array([blend.slopes, blend.biases])[:, test.label]
+    return replace(test, scores=sigmoid(slopes * logit(test.scores) + biases))
 
 
 def boosted_trees(annotations, detections, test, seed):

@@ -5,7 +5,7 @@ import numpy as np
 from lightning_ctx.core.detections import Annotations, Array, Detections
 from lightning_ctx.core.logits import sigmoid
 from lightning_ctx.metrics.matching import IOU_THRESHOLDS, match
-from lightning_ctx.rescoring.blend import Blend
+from lightning_ctx.rescoring.card import Blend
 
 PRIOR_STRENGTH = 10.0  # pulls a class with few rows toward the map of all classes
 SLOPE_RANGE = (0.1, 2.0)  # rising, and never so steep that scores round to a tie at 1

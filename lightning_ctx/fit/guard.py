@@ -9,11 +9,12 @@ from lightning_ctx.core.errors import InputError
 from lightning_ctx.core.settings import Config, validated
 from lightning_ctx.data.labelled import LabelledSet, Split
 from lightning_ctx.data.splits import assign_folds
-from lightning_ctx.fit.verdict import GuardSettings, HeldOut, Trial, Verdict
+from lightning_ctx.fit.verdict import Guard, GuardSettings, HeldOut, Verdict
 from lightning_ctx.metrics.bootstrap import FEWEST_GROUPS, count_groups
 from lightning_ctx.networks import Network, build_network
-from lightning_ctx.rescoring.inference import Opinions, predict
-from lightning_ctx.rescoring.saved_model import ModelCard
+from lightning_ctx.networks.base import Prediction
+from lightning_ctx.rescoring.card import ModelCard
+from lightning_ctx.rescoring.inference import predict
 from lightning_ctx.training.settings import run_settings
 from lightning_ctx.training.trainer import train_network
 
@@ -40,12 +41,17 @@ def fit_guarded(
         verdict = Verdict(len(images), count_groups(images), settings.level)
     else:
         held_out = out_of_fold(config, labelled, vectors)
-        verdict = Trial(labelled.annotations, *held_out, settings, config["seed"]).verdict()
+        verdict = Guard(labelled.annotations, *held_out, settings, config["seed"]).verdict()
     if any(verdict.blends()):
         network = train_network(config, whole, "Training on all images")
         verdict = verdict.with_thresholds(detections, predict(network, detections, vectors))
     card = ModelCard(
-        config["model"]["network"], classes, vectors, *verdict.blends(), measured=verdict.measured()
+        config["model"]["network"],
+        classes,
+        vectors,
+        *verdict.blends(),
+        measured=verdict.measured(),
+        relabel_blend=verdict.blends()[0],
     )
     return card, network, verdict
 
@@ -72,10 +78,10 @@ def out_of_fold(config: Config, labelled: LabelledSet, vectors: bool) -> tuple[H
             cut_rows.append(np.searchsorted(strong_rows, its_rows[strong]))
     row_folds = fold_of[np.searchsorted(taught, detections.image)]
     return (
-        HeldOut(detections, Opinions.joined(answers, rows), row_folds),
+        HeldOut(detections, Prediction.joined(answers, rows, len(detections)), row_folds),
         HeldOut(
             detections.take(strong_rows),
-            Opinions.joined(cut_answers, cut_rows),
+            Prediction.joined(cut_answers, cut_rows, len(strong_rows)),
             row_folds[strong_rows],
         ),
     )

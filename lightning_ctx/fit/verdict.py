@@ -17,8 +17,10 @@ from lightning_ctx.metrics.bootstrap import (
     resample_counts,
     resampled_ap,
 )
-from lightning_ctx.rescoring.blend import Blend
-from lightning_ctx.rescoring.inference import Opinions
+from lightning_ctx.networks.base import Prediction
+from lightning_ctx.rescoring.blend import Blender
+from lightning_ctx.rescoring.card import Blend
+from lightning_ctx.rescoring.inference import blended
 
 USUAL_THRESHOLDS = (0.25, 0.5)
 
@@ -41,10 +43,12 @@ class Choice:
     blend: Blend | None  # None if turned down
     thresholds: dict[str, float] = field(default_factory=dict)  # that keep as many rows as before
 
-    def with_thresholds(self, detections: Detections, shipped: Opinions, move: bool) -> "Choice":
+    def with_thresholds(self, detections: Detections, shipped: Prediction, move: bool) -> "Choice":
         if self.blend is None:
             return self
-        descending = np.append(1.0, -np.sort(-shipped.applied(detections, self.blend, move).scores))
+        descending = np.append(
+            1.0, -np.sort(-blended(detections, shipped, Blender(self.blend, move)).scores)
+        )
         new = {str(old): descending[(detections.scores >= old).sum()] for old in USUAL_THRESHOLDS}
         return replace(self, thresholds={old: float(value) for old, value in new.items()})
 
@@ -62,7 +66,7 @@ class Verdict:
         scores, boxes = self.scores, self.boxes
         return scores.blend if scores else None, boxes.blend if boxes else None
 
-    def with_thresholds(self, detections: Detections, shipped: Opinions) -> "Verdict":
+    def with_thresholds(self, detections: Detections, shipped: Prediction) -> "Verdict":
         """From the shipped network's own answers, whose scale differs a little from the folds'."""
         scores = self.scores and self.scores.with_thresholds(detections, shipped, move=False)
         boxes = self.boxes and self.boxes.with_thresholds(detections, shipped, move=True)
@@ -78,11 +82,11 @@ class HeldOut:
     """Rows, with the answers of networks that never saw their images."""
 
     detections: Detections
-    opinions: Opinions
+    prediction: Prediction
     folds: Array  # (N,) whose network answered
 
     def rescored(self, blend: Blend, move: bool) -> Detections:
-        return self.opinions.applied(self.detections, blend, move)
+        return blended(self.detections, self.prediction, Blender(blend, move))
 
     def reranked(self, blend: Blend, move: bool) -> Detections:
         """The new order within each fold and class, in the places that the detector gave those.
@@ -106,7 +110,7 @@ class HeldOut:
 
 
 @dataclass
-class Trial:
+class Guard:
     """Compares candidate blends with the detector, all on the same resamples."""
 
     annotations: Annotations
@@ -124,7 +128,7 @@ class Trial:
 
     def verdict(self) -> Verdict:
         scores, aps = self._choose(move=False, to_beat=self.detector_aps)
-        moves = self.whole.opinions.shifts is not None
+        moves = self.whole.prediction.shifts is not None
         boxes = self._choose(move=True, to_beat=aps)[0] if moves else None
         images, detector_ap = self.annotations.images, float(self.detector_aps[0])
         return Verdict(

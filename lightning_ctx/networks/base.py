@@ -3,10 +3,12 @@
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
+import numpy as np
+import torch
 from torch import Tensor, nn
 
 from lightning_ctx.batch import Batch
-from lightning_ctx.core.detections import Annotations
+from lightning_ctx.core.detections import Annotations, Array
 
 NETWORKS: dict[str, type["Network"]] = {}
 PAPERS_TOP = 100
@@ -14,10 +16,42 @@ PAPERS_TOP = 100
 
 @dataclass
 class Prediction:
+    """A network's output: (B, N, ...) for a batch, or (N, ...) for rows. What it lacks is None.
+
+    Example:
+        prediction = network.predict(batch)
+        scores = prediction.take(batch.mask).scores  # one for each real row, on the CPU
+    """
+
     scores: Tensor  # (B, N) for each row's own class and box
     class_scores: Tensor | None = None  # (B, N, C), from networks that can change a label
     shifts: Tensor | None = None  # (B, N, 4) pixels to add to the corners
     moved_scores: Tensor | None = None  # (B, N) for the shifted boxes
+    best_scores: Tensor | None = None  # (N,) all that `take` keeps of `class_scores`
+    best_labels: Tensor | None = None  # (N,)
+
+    def take(self, rows: Tensor | Array) -> "Prediction":
+        """Some rows, by mask or index, on the CPU."""
+        columns = self._columns()
+        if self.class_scores is not None:
+            columns["best_scores"], columns["best_labels"] = columns.pop("class_scores").max(-1)
+        return Prediction(**{name: column[rows].cpu() for name, column in columns.items()})
+
+    @classmethod
+    def joined(cls, parts: list["Prediction"], rows: list[Array], count: int) -> "Prediction":
+        """`count` rows, with each part at its `rows` and zeros elsewhere."""
+        if not parts:
+            return cls(torch.zeros(count))
+        places, columns = torch.from_numpy(np.concatenate(rows)), {}
+        for name in parts[0]._columns():
+            values = torch.cat([getattr(part, name) for part in parts])
+            columns[name] = values.new_zeros(count, *values.shape[1:]).index_copy_(
+                0, places, values
+            )
+        return cls(**columns)
+
+    def _columns(self) -> dict[str, Tensor]:
+        return {name: column for name, column in vars(self).items() if column is not None}
 
 
 class Network(nn.Module):
@@ -42,6 +76,9 @@ class Network(nn.Module):
 
     def read(self, output: Any, batch: Batch) -> Prediction:
         raise NotImplementedError
+
+    def predict(self, batch: Batch) -> Prediction:
+        return self.read(self(batch), batch)
 
     def class_parameters(self) -> list[nn.Parameter]:
         """Weights that belong to single classes, and so learn from few examples."""

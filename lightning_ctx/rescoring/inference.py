@@ -1,6 +1,6 @@
 """Run a network over whole sets of detections, outside any training framework."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -8,65 +8,30 @@ import torch
 from lightning_ctx.batch import Ranked, like_length_groups
 from lightning_ctx.core.detections import Array, Detections
 from lightning_ctx.core.geometry import from_corners, to_corners
-from lightning_ctx.networks import Network
-from lightning_ctx.rescoring.blend import Blend
+from lightning_ctx.networks.base import Network, Prediction
+from lightning_ctx.rescoring.blend import Blender, reaches, usable_shifts, zoom
 
 ACCELERATOR_BATCH_SCALE = 64
-
-
-@dataclass(frozen=True)
-class Opinions:
-    """A network's answers, a row for each detection. What it does not give is None."""
-
-    scores: Array  # (N,)
-    shifts: Array | None = None  # (N, 4) pixels to add to the corners
-    moved_scores: Array | None = None  # (N,)
-    best_label: Array | None = None  # (N,) the likeliest class
-    best_score: Array | None = None  # (N,)
-
-    def take(self, rows: Array) -> "Opinions":
-        return Opinions(**{name: column[rows] for name, column in self._columns().items()})
-
-    def _columns(self) -> dict[str, Array]:
-        return {name: column for name, column in vars(self).items() if column is not None}
-
-    @classmethod
-    def joined(cls, parts: list["Opinions"], rows: list[Array]) -> "Opinions":
-        """Parts that together hold each row once, put in row order."""
-        if not parts:
-            return cls(np.empty(0))
-        place, columns = np.concatenate(rows), {}
-        for name in parts[0]._columns():
-            values = np.concatenate([getattr(part, name) for part in parts])
-            columns[name] = np.empty(values.shape, np.int64 if name == "best_label" else np.float64)
-            columns[name][place] = values
-        return cls(**columns)
-
-    def applied(self, detections: Detections, blend: Blend, move: bool = False) -> Detections:
-        """The detections with blended scores and, if asked, moved boxes."""
-        scores, boxes = self.scores, detections.boxes
-        if move and self.shifts is not None and self.moved_scores is not None:
-            trust = np.array(blend.weights)[detections.label, None]
-            scores, boxes = self.moved_scores, shifted(boxes, self.shifts * trust)
-        scores = blend.scores(detections.scores, scores, detections.label)
-        return replace(detections, scores=scores, boxes=boxes)
-
-
-def shifted(boxes: Array, shifts: Array) -> Array:
-    """Moved xywh boxes. One that has, or would have, no area stays as it is."""
-    moved = from_corners(to_corners(boxes) + shifts)
-    usable = (np.minimum(moved[:, 2:], boxes[:, 2:]) > 0).all(axis=1, keepdims=True)
-    return np.where(usable & shifts.any(axis=1, keepdims=True), moved, boxes)
 
 
 def batch_scale(device: torch.device) -> int:
     return 1 if device.type == "cpu" else ACCELERATOR_BATCH_SCALE
 
 
-@torch.inference_mode()
-def predict(network: Network, detections: Detections, class_scores: bool) -> Opinions:
-    """The answers of a network in eval mode, for every row."""
+@torch.no_grad()
+def predict(
+    network: Network,
+    detections: Detections,
+    class_scores: bool,
+    floor: float = 0.0,
+    image_sides: tuple[float, float] | None = None,
+) -> Prediction:
+    """What a network in eval mode predicts for each row, on the CPU.
+
+    `floor` and `image_sides` are as in `ModelCard`. A row under the floor gets zeros.
+    """
     order = detections.ranking()
+    order = order[reaches(torch.from_numpy(detections.scores[order]), floor).numpy()]
     wanted = detections if class_scores else replace(detections, class_scores=None)
     ranked = Ranked.of(wanted.take(order))
     lengths, device = np.diff(ranked.offsets), next(network.parameters()).device
@@ -74,12 +39,35 @@ def predict(network: Network, detections: Detections, class_scores: bool) -> Opi
     for images in like_length_groups(lengths, network.images_at_once, batch_scale(device)):
         host = ranked.batch(images, lengths[images], class_scores)
         batch = host if device.type == "cpu" else host.to(device)
-        prediction = network.read(network(batch), batch)
-        answers = {name: getattr(prediction, name) for name in ("scores", "shifts", "moved_scores")}
-        if prediction.class_scores is not None:
-            answers["best_score"], answers["best_label"] = prediction.class_scores.max(2)
-        real = host.mask.numpy()
-        found = {name: a.cpu().numpy()[real] for name, a in answers.items() if a is not None}
-        parts.append(Opinions(**found))
-        rows.append(order[host.rows.numpy()[real]])
-    return Opinions.joined(parts, rows)
+        if image_sides is None:
+            prediction = network.predict(batch)
+        else:
+            factor = zoom(batch.sizes, image_sides)[:, None]  # (B, 1)
+            boxes, sizes = batch.boxes * factor[..., None], batch.sizes * factor
+            prediction = network.predict(replace(batch, boxes=boxes, sizes=sizes))
+            if prediction.shifts is not None:
+                prediction.shifts = prediction.shifts / factor[..., None]
+        parts.append(prediction.take(batch.mask))
+        rows.append(order[host.rows.numpy()[host.mask.numpy()]])
+    return Prediction.joined(parts, rows, len(detections))
+
+
+def blended(detections: Detections, prediction: Prediction, blender: Blender) -> Detections:
+    """The same rows with new scores. Columns that the blender leaves are the same arrays."""
+    least = np.ones(len(detections.images))
+    np.minimum.at(least, detections.image, detections.scores)
+    columns = to_corners(detections.boxes), detections.scores, detections.label
+    corners, old_scores, old_labels = map(torch.tensor, columns)
+    scores, shifts, labels = blender(
+        prediction, corners, old_scores, old_labels, torch.from_numpy(least[detections.image])
+    )
+    rescored = replace(detections, scores=scores.numpy())
+    if shifts is not None:
+        rescored = replace(rescored, boxes=detections.boxes + from_corners(shifts.numpy()))
+    return rescored if labels is old_labels else replace(rescored, label=labels.numpy())
+
+
+def shifted(boxes: Array, shifts: Array) -> Array:
+    """xywh boxes with their corners moved. One that has, or would have, no area stays as it is."""
+    usable = usable_shifts(torch.from_numpy(to_corners(boxes)), torch.tensor(shifts).double())
+    return boxes + from_corners(usable.numpy())

@@ -1,44 +1,36 @@
 """A saved model that torch runs."""
 
-from dataclasses import replace
-
-import numpy as np
+from itertools import product
 
 from lightning_ctx.core.detections import Detections
 from lightning_ctx.core.errors import InputError
 from lightning_ctx.networks import Network
 from lightning_ctx.networks.thesis import Classifier
-from lightning_ctx.rescoring.inference import predict
-from lightning_ctx.rescoring.saved_model import ModelCard
+from lightning_ctx.rescoring.blend import Blender
+from lightning_ctx.rescoring.card import ModelCard
+from lightning_ctx.rescoring.inference import blended, predict
 
 
 class TorchModel:
     def __init__(self, card: ModelCard, network: Network) -> None:
         self.card, self.network = card, network.eval()
+        choices = product((False, True), repeat=2)
+        self._blenders = {options: Blender.of(card, *options) for options in choices}
 
     def rescore(
         self, detections: Detections, refine_boxes: bool = False, relabel: bool = False
     ) -> Detections:
+        card, blender = self.card, self._blenders[bool(refine_boxes), bool(relabel)]
         if relabel and not isinstance(self.network, Classifier):
-            raise InputError(f"the model {self.card.network['key']!r} cannot change labels")
-        move = refine_boxes and self.card.moved_blend is not None
-        blend = self.card.moved_blend if move else self.card.blend
-        if blend is None or not len(detections):
+            raise InputError(f"the model {card.network['key']!r} cannot change labels")
+        if blender is None or not len(detections):
             return detections
-        if self.card.class_scores and detections.class_scores is None:
+        if card.class_scores and detections.class_scores is None:
             raise InputError(
                 "the model was fitted on class vectors, and these detections have none: "
                 "give it class_scores, or fit it on detections without them"
             )
-        opinions = predict(self.network, detections, self.card.class_scores)
-        if relabel:
-            assert opinions.best_label is not None and opinions.best_score is not None
-            weights = np.array(blend.weights)
-            change = (weights[detections.label] > 0) & (weights[opinions.best_label] > 0)
-            scores = np.where(change, opinions.best_score, opinions.scores)
-            label = np.where(change, opinions.best_label, detections.label)
-            detections, opinions = (
-                replace(detections, label=label),
-                replace(opinions, scores=scores),
-            )
-        return opinions.applied(detections, blend, move)
+        prediction = predict(
+            self.network, detections, card.class_scores, card.floor, card.image_sides
+        )
+        return blended(detections, prediction, blender)

@@ -5,18 +5,19 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import torch
 
 from lightning_ctx.cli.fit import describe
 from lightning_ctx.core.errors import InputError
 from lightning_ctx.core.logits import logit, sigmoid
 from lightning_ctx.data.labelled import LabelledSet
 from lightning_ctx.fit import guard
-from lightning_ctx.fit.verdict import GuardSettings, HeldOut, Trial
+from lightning_ctx.fit.verdict import Guard, GuardSettings, HeldOut
 from lightning_ctx.metrics.bootstrap import average_precision
 from lightning_ctx.metrics.matching import match
 from lightning_ctx.metrics.summary import evaluate
-from lightning_ctx.rescoring.blend import Blend
-from lightning_ctx.rescoring.inference import Opinions
+from lightning_ctx.networks.base import Prediction
+from lightning_ctx.rescoring.card import Blend
 from lightning_ctx.rescoring.torch_model import TorchModel
 from lightning_ctx.synthetic.detector import SimulatedDetector
 from lightning_ctx.synthetic.scenes import NAMES, make_scenes
@@ -46,14 +47,18 @@ def unseen():
     return simulated(300, 1)
 
 
+def predicted(scores):
+    return Prediction(torch.tensor(scores))
+
+
 def verdict_on(data, scores, cut_scores=None):
     annotations, detections = data
     settings, folds = GuardSettings(**compose_config("relation")["guard"]), detections.image % 3
     strong = detections.scores >= settings.cut
-    cut_opinions = Opinions((scores if cut_scores is None else cut_scores)[strong])
+    cut_opinions = predicted((scores if cut_scores is None else cut_scores)[strong])
     cut = HeldOut(detections.take(strong), cut_opinions, folds[strong])
-    whole = HeldOut(detections, Opinions(scores), folds)
-    return Trial(annotations, whole, cut, settings, seed=0).verdict()
+    whole = HeldOut(detections, predicted(scores), folds)
+    return Guard(annotations, whole, cut, settings, seed=0).verdict()
 
 
 def test_the_measured_gain_holds_on_new_images(fitted, unseen):
@@ -102,7 +107,7 @@ def test_a_gain_is_turned_down_if_it_harms_cut_input(unseen):
 def test_the_scale_of_a_folds_network_is_neither_gain_nor_loss(unseen):
     scenes, detections = unseen
     folds = detections.image % 3
-    held_out = HeldOut(detections, Opinions(detections.scores ** (1 + folds)), folds)
+    held_out = HeldOut(detections, predicted(detections.scores ** (1 + folds)), folds)
     blend, before = Blend.uncalibrated(np.ones(len(NAMES))), average_precision(*unseen)
     assert average_precision(scenes, held_out.rescored(blend, False)) < before - 0.005
     assert average_precision(scenes, held_out.reranked(blend, False)) == before
@@ -117,12 +122,12 @@ def test_no_network_is_judged_on_a_group_that_it_trained_on(monkeypatch):
         return split.annotations.images.groups
 
     def recognise(trained_on, part, vectors):
-        return Opinions(np.isin(part.images.groups[part.image], trained_on) + len(trained_on))
+        return predicted(np.isin(part.images.groups[part.image], trained_on) + len(trained_on))
 
     monkeypatch.setattr(guard, "train_network", remember)
     monkeypatch.setattr(guard, "predict", recognise)
     whole, cut = guard.out_of_fold(compose_config("relation"), labelled, vectors=False)
-    assert set(whole.opinions.scores) == set(cut.opinions.scores) == {40}
+    assert set(whole.prediction.scores.tolist()) == set(cut.prediction.scores.tolist()) == {40}
     assert (len(whole.detections), cut.detections.scores.min() >= 0.25) == (len(detections), True)
 
 

@@ -1,11 +1,10 @@
 """A saved model for the commands to load. Its weights are random: no test here needs a gain."""
 
-import numpy as np
 import torch
 
 from lightning_ctx.networks import build_network
-from lightning_ctx.rescoring.blend import Blend
-from lightning_ctx.rescoring.saved_model import ModelCard, save_model
+from lightning_ctx.rescoring.card import ModelCard
+from lightning_ctx.rescoring.saved_model import save_model
 from lightning_ctx.training.config import compose_config
 
 
@@ -15,6 +14,5 @@ def save_random_model(folder, classes, class_scores=False):
     network = build_network(len(classes), **settings)
     for weights in network.parameters():
         torch.nn.init.normal_(weights, std=0.1)
-    blend = Blend.uncalibrated(np.ones(len(classes)))
-    save_model(folder, ModelCard(settings, classes, class_scores, blend, blend), network)
+    save_model(folder, ModelCard.unguarded(settings, classes, class_scores), network)
     return folder

@@ -56,7 +56,7 @@ def test_a_newer_checkpoint_is_refused_by_name(tmp_path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"format": 2, "classes": "of a new kind"}, "model format 2 is unknown"),
+        ({"format": 3, "classes": "of a new kind"}, "model format 3 is unknown"),
         ({"network": {"key": "os.system"}}, "unknown network 'os.system'"),
         ({"blend": {"weights": [1], "slopes": [1], "biases": [0]}}, "a value for each class"),
         ({"classes": None}, "damaged"),
