@@ -6,8 +6,8 @@ Boxes are xywh in pixels.
 
 from __future__ import annotations
 
-from dataclasses import dataclass, fields, replace
-from typing import Any, Self
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +18,11 @@ MAX_DETECTIONS_PER_IMAGE = 5_000
 MAX_CLASSES = 10_000
 IMAGES_AT_ONCE = 2_000  # where a large set is worked through in parts
 
+# The form of the detections that gave a model its class numbers. "ids" is any list of results.
+FittedOn = Literal[
+    "ids", "names", "yolo text", "ultralytics from 0", "ultralytics from 1", "ultralytics coco ids"
+]
+
 
 @dataclass(frozen=True)
 class Classes:
@@ -25,13 +30,19 @@ class Classes:
     names: tuple[str, ...]
     supercategories: tuple[str | None, ...]
     detector_ids: tuple[int, ...] | None = None  # the detector's number for each, where it differs
+    detector_names: tuple[str, ...] | None = None  # its name for each, where any differs
+    fitted_on: FittedOn = field(default="ids", compare=False)
 
     def __len__(self) -> int:
         return len(self.ids)
 
     def take(self, index: list[int]) -> Classes:
-        columns: list[Any] = [getattr(self, field.name) for field in fields(self)]
-        return Classes(*(column and tuple(column[i] for i in index) for column in columns))
+        taken: dict[str, Any] = {
+            name: tuple(column[place] for place in index)
+            for name, column in vars(self).items()
+            if isinstance(column, tuple)
+        }
+        return replace(self, **taken)
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +58,7 @@ class Images:
         return len(self.ids)
 
     def take(self, index: Array) -> Images:
-        return Images(*(getattr(self, field.name)[index] for field in fields(self)))
+        return Images(*(getattr(self, column.name)[index] for column in fields(self)))
 
     @classmethod
     def numbered(cls, sizes: Array) -> Images:
@@ -69,7 +80,7 @@ class Boxes:
 
     def take(self, rows: Array | slice) -> Self:
         """Some rows, by index, mask or slice, over the same images and classes."""
-        columns = {field.name: getattr(self, field.name) for field in fields(self)}
+        columns = {column.name: getattr(self, column.name) for column in fields(self)}
         taken: dict[str, Any] = {
             name: column[rows] for name, column in columns.items() if isinstance(column, np.ndarray)
         }

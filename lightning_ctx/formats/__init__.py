@@ -9,16 +9,21 @@ from pathlib import Path
 from lightning_ctx.core.detections import Annotations, Classes, Detections
 from lightning_ctx.formats import files, join, sources
 from lightning_ctx.formats.archive import write_archive
+from lightning_ctx.formats.join.classes import places_by_name
+from lightning_ctx.formats.numbering import live_numbers
 from lightning_ctx.formats.pictures import image_file
 from lightning_ctx.formats.rescoring import OpenDetections, check_output
-from lightning_ctx.formats.sources import input_files
+from lightning_ctx.formats.sources import input_files, picture_files
 
 __all__ = [
     "OpenDetections",
     "check_output",
     "image_file",
     "input_files",
+    "live_numbers",
     "open_for_rescoring",
+    "picture_files",
+    "places_by_name",
     "read_annotations",
     "read_detections",
     "read_pair",

@@ -28,12 +28,14 @@ from lightning_ctx.formats.table import (
     as_key,
     rows_of,
 )
+from lightning_ctx.formats.values import check_class_scores
 
 FORMAT = 1  # an archive without `format` is of this one
 MAX_ARCHIVE_BYTES = 32 << 30
 MAX_ARCHIVE_EXPANSION = 500  # class vectors may be nearly all zeros
 VALUES_AT_ONCE = 1 << 21
 NUMBERS, IDS, TEXT = "fiu", "fiuU", "U"  # kinds of dtype
+NOT_BY_ROW = ("class_ids", "class_names", "image_ids", "file_names", "image_sizes")
 
 # What zipfile, zlib and NumPy's header parser raise on damaged bytes.
 _DAMAGE = (
@@ -71,16 +73,19 @@ class _Member:
         return np.frombuffer(self.stream.read(count * self.dtype.itemsize), self.dtype, count)
 
 
+def _header(stream: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
+    if npy.read_magic(stream) == (1, 0):
+        return npy.read_array_header_1_0(stream)
+    return npy.read_array_header_2_0(stream)
+
+
 def _member(
     path: Path, archive: zipfile.ZipFile, name: str, kinds: str, shape: tuple[int | None, ...]
 ) -> _Member:
     if f"{name}.npy" not in archive.namelist():
         raise InputError(f"{path}: the archive has no `{name}`")
     stream = archive.open(f"{name}.npy")
-    old = npy.read_magic(stream) == (1, 0)
-    found, by_column, dtype = (npy.read_array_header_1_0 if old else npy.read_array_header_2_0)(
-        stream
-    )
+    found, by_column, dtype = _header(stream)
     if dtype.kind not in kinds:
         wanted = "text" if kinds == TEXT else "numbers"
         held = "pickled objects, which are never loaded" if dtype.hasobject else dtype
@@ -178,7 +183,7 @@ class _ClassScores:
             in_place = np.array_equal(columns, np.arange(width))
             kept_before = np.append(0, np.cumsum(rows))
             for span, part, block in self._blocks(member):
-                checks.check_class_scores(block, span.start, rows_of(self.path))
+                check_class_scores(block, rows_of(self.path), span.start)
                 into = vectors[kept_before[span.start] : kept_before[span.stop]]
                 if in_place:
                     into[:, part] = block[rows[span]]
@@ -220,9 +225,21 @@ def _rewrite(path: Path, out: Path, edit: Edit) -> None:
         for name in dict.fromkeys(source.namelist()):
             with archive.open(name, "w", force_zip64=True) as stream:
                 if name.removesuffix(".npy") in changed:
-                    npy.write_array(stream, changed[name.removesuffix(".npy")])
-                else:
+                    npy.write_array(stream, changed[name.removesuffix(".npy")][edit.keep])
+                elif edit.keep.all() or not _has_a_value_a_row(path, source, name, len(edit.keep)):
                     shutil.copyfileobj(source.open(name), stream)
+                else:
+                    npy.write_array(stream, npy.read_array(source.open(name))[edit.keep])
+
+
+def _has_a_value_a_row(path: Path, archive: zipfile.ZipFile, name: str, rows: int) -> bool:
+    """The user's own arrays, such as track ids, lose the same rows as the boxes."""
+    if not name.endswith(".npy") or name.removesuffix(".npy") in NOT_BY_ROW:
+        return False
+    shape, _, dtype = _header(archive.open(name))
+    if shape[:1] == (rows,) and dtype.hasobject:
+        raise InputError(f"{path}: `{name}` holds pickled objects, so no row can be dropped")
+    return shape[:1] == (rows,)
 
 
 @contextmanager

@@ -1,6 +1,5 @@
-"""Every check on values, whatever the format. A refusal names the file, the row and the cause."""
+"""Checks on a whole file, whatever its format. A refusal names the file, the row and the cause."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
@@ -17,20 +16,16 @@ from lightning_ctx.core.errors import InputError, say
 from lightning_ctx.core.geometry import from_corners
 from lightning_ctx.formats import evidence
 from lightning_ctx.formats.table import AnnotationTable, DetectionTable, Table
-
-MAX_PIXELS = 1e9  # past this a coordinate is garbage, and its square leaves float32's range
-EDGE = 1.001  # pixels: toolkits clip to the last pixel or to the edge after it
-RELATIVE = 2.0  # shares of an image's size stay below this, and pixels do not
-
-Where = Callable[[int], str]
-
-
-def refuse(bad: Array, where: Where, values: Array, cause: str) -> None:
-    if bad.any():
-        rows = np.flatnonzero(bad.reshape(len(bad), -1).any(axis=1))
-        row, others = int(rows[0]), len(rows) - 1
-        more = f" (and {others:,} more)" if others else ""
-        raise InputError(f"{where(row)}: {cause.format(values[row].tolist())}{more}")
+from lightning_ctx.formats.values import (
+    MAX_PIXELS,
+    RELATIVE,
+    Where,
+    check_finite,
+    check_scores,
+    could_be_corners,
+    refuse,
+    wrong_layout,
+)
 
 
 def check_class_count(path: Path, classes: int) -> None:
@@ -41,9 +36,7 @@ def check_class_count(path: Path, classes: int) -> None:
 def _check_table(table: Table) -> None:
     check_class_count(table.path, len(table.classes))
     boxes, where = table.boxes, table.where
-    if len(boxes) and not -MAX_PIXELS <= boxes.min() <= boxes.max() <= MAX_PIXELS:
-        refuse(~np.isfinite(boxes), where, boxes, "the box {} holds a NaN or infinite number")
-        refuse(np.abs(boxes) > MAX_PIXELS, where, boxes, "the box {} is larger than any image")
+    check_finite(boxes, where)
     if table.relative:
         cause = "the box is in pixels, where shares of the image's size from 0 to 1 belong"
         refuse(np.abs(boxes) > 5 * RELATIVE, where, boxes, cause)
@@ -66,20 +59,7 @@ def check_annotations(table: AnnotationTable) -> None:
 
 def check_detections(table: DetectionTable) -> None:
     _check_table(table)
-    scores = table.scores
-    refuse(~np.isfinite(scores), table.where, scores, "the score is {}: NaN or infinite")
-    refuse((scores < 0) | (scores > 1), table.where, scores, "the score {} is outside 0 to 1")
-
-
-def check_class_scores(block: Array, first_row: int, where: Where) -> None:
-    # As bits, float16 from 0 to 1 is a range of integers, which NumPy compares far faster.
-    if block.dtype == np.float16 and block.view(np.uint16).max(initial=0) <= 0x3C00:
-        return
-    bad = ~((block >= 0) & (block <= 1))
-    if bad.any():
-        row, column = np.argwhere(bad)[0]
-        cause = f"the class score {block[row, column]} is NaN or outside 0 to 1"
-        raise InputError(f"{where(first_row + row)}: {cause}")
+    check_scores(table.scores, table.where)
 
 
 def check_crowding(path: Path, rows: Boxes) -> None:
@@ -94,43 +74,6 @@ def crowded(path: Path, image: str) -> InputError:
     return InputError(f"{path}: image {image} has more detections than the limit of {limit}")
 
 
-def check_negative_sizes(rows: Boxes, where: Where) -> None:
-    """Darknet clips one corner of a box that lies wholly past the edge. No other is negative."""
-    suspects = np.flatnonzero((rows.boxes[:, 2] < 0) | (rows.boxes[:, 3] < 0))
-    boxes, sizes = rows.boxes[suspects], rows.images.sizes[rows.image[suspects]]
-    start, extent = boxes[:, :2], boxes[:, 2:]
-    clipped = (np.abs(start) < 0.01) | (np.abs(start + extent - sizes) <= EDGE)
-    cause = "the box {} has a negative size"
-    refuse((extent < 0) & ~clipped, lambda row: where(suspects[row]), boxes, cause)
-
-
-def _wrong_layout(rows: Boxes, where: Where, row: int, layout: str) -> InputError:
-    return InputError(
-        f"{where(row)}: this box, {rows.boxes[row].tolist()}, and the others are {layout}; "
-        "write [x, y, width, height] in pixels"
-    )
-
-
-def _could_be_corners(boxes: Array) -> bool:
-    return bool(np.mean((boxes[:, 2] >= boxes[:, 0]) & (boxes[:, 3] >= boxes[:, 1])) >= 0.95)
-
-
-def check_layout(rows: Boxes, where: Where) -> None:
-    """Refuse boxes that the images' sizes show are not xywh pixels."""
-    boxes = rows.boxes
-    if not len(boxes):
-        return
-    small = boxes.max() <= RELATIVE and rows.images.sizes[rows.image].min() > 4 * RELATIVE
-    if small and (boxes % 1).any():
-        raise _wrong_layout(rows, where, 0, "from 0 to 1 (normalised)")
-    if _could_be_corners(boxes):
-        frame = rows.images.sizes[rows.image] * 1.05
-        outside = (boxes[:, :2] + boxes[:, 2:] > frame).any(axis=1)
-        corners_outside = (boxes[:, 2:] > frame).any(axis=1)
-        if outside.mean() >= 0.2 and outside.sum() >= 3 + 4 * corners_outside.sum():
-            raise _wrong_layout(rows, where, int(np.argmax(outside)), "corners (xyxy)")
-
-
 def check_against_objects(
     sure: Boxes, overlap: Array, annotations: Annotations, where: Where
 ) -> None:
@@ -139,7 +82,7 @@ def check_against_objects(
     if not len(sure) or not len(annotations):
         return
     readings = {}
-    if _could_be_corners(boxes):
+    if could_be_corners(boxes):
         readings["corners (xyxy)"] = from_corners(boxes)
     if found < len(sure) / 4:
         starts = boxes[:, :2] - boxes[:, 2:] / 2
@@ -147,7 +90,7 @@ def check_against_objects(
     for layout, reading in readings.items():
         _, other = evidence.nearest_objects(replace(sure, boxes=reading), annotations)
         if np.count_nonzero(other) >= found and evidence.clearly_better(other, overlap):
-            raise _wrong_layout(sure, where, int(np.argmax(other - overlap)), layout)
+            raise wrong_layout(boxes, where, int(np.argmax(other - overlap)), layout)
 
 
 def warn_if_astray(path: Path, overlap: Array, annotations: Annotations) -> None:

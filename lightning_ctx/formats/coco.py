@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
-from itertools import chain
+from itertools import chain, compress
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +24,7 @@ from lightning_ctx.formats.table import (
     ImageEntry,
     as_key,
     rows_of,
+    stem,
 )
 
 Id = int | float | str
@@ -140,7 +141,13 @@ def read_detections(path: Path) -> DetectionTable:
         *(path, images, classes, image[columns.image], label[columns.label], columns.boxes, where),
         scores=scores,
         rewrite=partial(_rewrite, path, document, rows),
+        bare_json=not document,
+        names_files=not document and all(map(_id_is_stem, images)),
     )
+
+
+def _id_is_stem(image: ImageEntry) -> bool:
+    return as_key(image.id) == as_key(stem(image.file_name))
 
 
 class _Columns:
@@ -238,7 +245,7 @@ def _rewrite(path: Path, document: Document, rows: list[Raw], out: Path, edit: E
             for place in np.flatnonzero(edit.relabelled[span]):
                 entry = edit.classes[edit.label[span.start + place]]
                 block[place]["category_id"] = entry.name if entry.number is None else entry.number
-            yield block
+            yield list(compress(block, edit.keep[span]))
 
     pieces = json_rows.encode_list(edited())
     if document:

@@ -12,6 +12,7 @@ from lightning_ctx.core.detections import MAX_DETECTIONS_PER_IMAGE
 from lightning_ctx.core.errors import InputError
 from lightning_ctx.formats import checks, text_rows
 from lightning_ctx.formats.table import ClassEntry, DetectionTable, Distinct, Edit, ImageEntry
+from lightning_ctx.formats.values import RELATIVE
 from lightning_ctx.formats.voc import from_voc, to_voc
 
 _PREFIX = re.compile(r"(comp\d+\S*?_)?det_[^_]+_(?=.)", re.IGNORECASE)  # comp4_det_test_
@@ -31,7 +32,7 @@ def recognises(paths: list[Path]) -> bool:
         score, _, _, right, bottom = map(float, fields[-5:])
     except ValueError:
         return False
-    return len(fields) >= 6 and 0 <= score <= 1 and min(right, bottom) > checks.RELATIVE
+    return len(fields) >= 6 and 0 <= score <= 1 and min(right, bottom) > RELATIVE
 
 
 def read_detections(folder: Path, paths: list[Path]) -> DetectionTable:
@@ -70,6 +71,8 @@ def _rewrite(folder: Path, files: dict[ClassEntry, Path], out: Path, edit: Edit)
     texts: dict[str, list[str]] = {path.name: [] for path in paths}
     rows = ((path.name, text) for path in paths for _, text in text_rows.lines(path))
     for row, (score, (name, text)) in enumerate(zip(edit.scores.tolist(), rows, strict=True)):
+        if not edit.keep[row]:
+            continue
         fields = text.rsplit(None, 5)
         fields[1] = repr(score)
         if edit.moved[row]:

@@ -71,7 +71,7 @@ def blocks(path: Path, rows: list[Raw], kind: type[Row]) -> Iterator[tuple[slice
 
 def encode_list(row_blocks: Iterable[list[Any]]) -> Iterator[bytes]:
     yield b"["
-    for number, block in enumerate(row_blocks):
+    for number, block in enumerate(filter(None, row_blocks)):
         yield b"," * (number > 0) + msgspec.json.encode(block)[1:-1]
     yield b"]"
 

@@ -5,9 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
-from lightning_ctx.core.detections import Detections
+from lightning_ctx.core.detections import Array, Detections
 from lightning_ctx.core.errors import InputError
 from lightning_ctx.core.outputs import refuse_overwriting
+from lightning_ctx.formats.earlier_output import refuse_replacing
 from lightning_ctx.formats.table import ClassEntry, DetectionTable, Edit
 
 
@@ -16,8 +17,11 @@ class OpenDetections:
     detections: Detections  # every row of the file, in its order, on the model's classes
     _table: DetectionTable
 
-    def write(self, out: Path, rescored: Detections) -> None:
-        """Write the form that was read, changing only scores, and boxes or classes that differ."""
+    def write(self, out: Path, rescored: Detections, keep: Array | None = None) -> None:
+        """Write the form that was read, changing only scores, and boxes or classes that differ.
+
+        `keep` is an (N,) mask of the rows to write; the default is all of them.
+        """
         table, before = self._table, self.detections
         check_output(table.path, out)
         if not np.array_equal(rescored.image, before.image):
@@ -34,10 +38,13 @@ class OpenDetections:
             classes=self._classes_as_written(),
             label=rescored.label,
             relabelled=rescored.label != before.label,
+            keep=np.ones(len(before), bool) if keep is None else np.asarray(keep, bool),
         )
         for label in np.unique(edit.label[edit.relabelled]):
             if (edit.classes[label].number or 0) < 0:
                 raise InputError(f"{table.path}: has no number for the class {edit.classes[label]}")
+        if out.is_dir():
+            refuse_replacing(out, table)
         table.rewrite(out, edit)
 
     def _classes_as_written(self) -> list[ClassEntry]:

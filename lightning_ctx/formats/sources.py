@@ -58,6 +58,13 @@ def image_list(path: Path | None) -> list[ImageEntry]:
     raise InputError(f"{path}: holds no images")
 
 
+def picture_files(images: Path | None) -> list[Path]:
+    """The pictures behind `--images`, or behind YOLO labels or a `data.yaml`."""
+    if images is None or not images.exists():
+        return []
+    return [path for path in input_files(images) if path.suffix.lower() in pictures.SUFFIXES]
+
+
 def annotation_table(
     path: Path, images: Path | None, listed: list[ClassEntry] | None
 ) -> tuple[AnnotationTable, list[ImageEntry]]:

@@ -100,6 +100,7 @@ class Edit:
     classes: list[ClassEntry]
     label: Array  # (N,) position in `classes`
     relabelled: Array  # (N,) bool
+    keep: Array  # (N,) bool: the rows to write
 
 
 class ClassScores(Protocol):
@@ -132,6 +133,8 @@ class DetectionTable(Table):
     scores: Array
     rewrite: Callable[[Path, Edit], None]
     class_scores: ClassScores | None = None
+    bare_json: bool = False  # a JSON list, with no images or categories beside it
+    names_files: bool = False  # each `image_id` is its row's file stem, as in recent Ultralytics
 
 
 def rows_of(path: Path) -> Callable[[int], str]:

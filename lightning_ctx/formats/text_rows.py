@@ -73,27 +73,7 @@ def write_folder(source: Path, out: Path, texts: dict[str, list[str]]) -> None:
     contents = {name: "".join(f"{line}\n" for line in rows) for name, rows in texts.items()}
     if names := class_list_in(source):
         contents[names.name] = files.read_text(names)
-    if out.is_dir():
-        _refuse_replacing(out, contents)
     with atomic(out) as draft:
         draft.mkdir()
         for name, content in contents.items():
             (draft / name).write_text(content, encoding="utf-8", newline="\n")
-
-
-def _refuse_replacing(out: Path, contents: dict[str, str]) -> None:
-    """Only an earlier result for the same rows may be replaced.
-
-    Names alone would not do: a folder of true labels has the same ones.
-    """
-    present = sorted(out.iterdir())
-    strangers = [path for path in present if path.name not in contents or not path.is_file()]
-    if present and not strangers:
-        old = sum(len(path.read_bytes().split()) for path in present)
-        if old != sum(len(content.encode().split()) for content in contents.values()):
-            strangers = present
-    if strangers:
-        raise InputError(
-            f"{out}: holds files that are not an earlier result for these detections, such as "
-            f"{strangers[0].name}; name a new or empty folder"
-        )

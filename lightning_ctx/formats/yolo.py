@@ -18,6 +18,7 @@ from lightning_ctx.formats.table import (
     as_name,
     stem,
 )
+from lightning_ctx.formats.values import refuse
 
 
 def swap_folder(path: Path, old: str, new: str) -> Path | None:
@@ -73,7 +74,7 @@ def read_annotations(
         in_list = np.array([places.get(entry.number, -1) for entry in classes], np.int64)
         classes, label_column = listed, in_list[label_column]
         cause = f"class {{:g}} is not among the {len(listed)} names, counted from 0"
-        checks.refuse(label_column < 0, rows.where, columns[:, 0], cause)
+        refuse(label_column < 0, rows.where, columns[:, 0], cause)
     image = np.array([place for place, _ in labelled])[rows.file()]
     return AnnotationTable(
         *(path, images, classes, image, label_column, from_centres(columns[:, 1:]), rows.where),
@@ -130,7 +131,7 @@ def _wrong_columns(path: Path, line: int, columns: int) -> InputError:
 
 def _classes(column: Array, rows: text_rows.Rows) -> tuple[list[ClassEntry], Array]:
     whole = np.isfinite(column) & (column == np.rint(column)) & (column >= 0)
-    checks.refuse(~whole, rows.where, column, "the class {} is not a whole number from 0 up")
+    refuse(~whole, rows.where, column, "the class {} is not a whole number from 0 up")
     numbers, label = np.unique(column, return_inverse=True)
     return [ClassEntry(int(number)) for number in numbers], label
 
@@ -145,6 +146,8 @@ def _rewrite(folder: Path, paths: list[Path], out: Path, edit: Edit) -> None:
     texts: dict[str, list[str]] = {path.name: [] for path in paths}
     rows = ((path.name, text.split()) for path in paths for _, text in text_rows.lines(path))
     for row, (score, (name, fields)) in enumerate(zip(edit.scores.tolist(), rows, strict=True)):
+        if not edit.keep[row]:
+            continue
         fields[5] = repr(score)
         if edit.moved[row]:
             fields[1:5] = map(repr, centred[row].tolist())

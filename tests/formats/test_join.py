@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from lightning_ctx import InputError, formats
-from lightning_ctx.formats.join.classes import COCO_IDS
+from lightning_ctx.formats.numbering import COCO_IDS
 from tests.formats import forms
 from tests.formats.forms import NAMES, as_ultralytics, changed, content
 
@@ -157,15 +157,6 @@ def test_a_detector_that_saw_few_of_the_images_is_not_silent(files, capsys):
     assert "warning" not in capsys.readouterr().err
     files.read(None, files.results[:10])
     assert "10 images with objects have no detections" in capsys.readouterr().err
-
-
-def test_yolo_text_for_a_model_fitted_on_numbers_from_one(files):
-    some = [row for row in files.results if row["category_id"] in (2, 3)]
-    folder = forms.save_yolo(files.folder / "predicted", files.coco, some)
-    with pytest.raises(InputError, match=r"counts classes from 0.*--classes"):
-        files.open(folder)
-    opened = files.open(folder, classes=forms.save_names(files.folder / "names.txt"))
-    assert content(opened.detections) == content(files.read(None, some)[1])
 
 
 @pytest.mark.parametrize("parent", [[], [{"id": 0, "name": "all", "supercategory": "none"}]])

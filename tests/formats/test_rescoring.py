@@ -123,3 +123,31 @@ def test_every_row_needs_its_images_size(files):
     files.results[20]["image_id"] = 99
     with pytest.raises(InputError, match="row 21: image 99 is not in --images"):
         files.open(forms.save(files.folder / "other.json", files.results))
+
+
+@pytest.mark.parametrize("form", DETECTION_FORMS)
+def test_only_kept_rows_are_written_and_a_rerun_replaces_them(files, form):
+    source, path = opened(files, form)
+    out = path.with_name(f"new-{path.name}")
+    rescored = replace(new_scores(source), boxes=source.detections.boxes + 0.5)
+    for threshold in 0.8, 2, 0, 0.3:
+        keep = rescored.scores >= threshold
+        source.write(out, rescored, keep=keep)
+        assert content(files.read(None, out)[1]) == content(rescored.take(keep))
+
+
+def test_an_archives_other_columns_lose_the_same_rows(files):
+    more = {"class_scores": np.eye(60, 4), "class_ids": [1, 2, 3, 4], "track": np.arange(60)}
+    source = files.open(forms.save_npz(files.folder / "d.npz", files.results, **more))
+    source.write(files.folder / "out.npz", source.detections, keep=np.arange(60) % 2 == 1)
+    written = np.load(files.folder / "out.npz")
+    assert written["track"].tolist() == list(range(1, 60, 2))
+    assert np.array_equal(written["class_scores"], np.eye(60, 4)[1::2])
+
+
+def test_another_detectors_rows_are_not_replaced(files):
+    source, _ = opened(files, "yolo")
+    others = changed(files.results[::2], bbox=lambda box: [box[0] + 30, *box[1:]])
+    folder = forms.save_yolo(files.folder / "other", files.coco, others)
+    with pytest.raises(InputError, match="not an earlier result"):
+        source.write(folder, source.detections)

@@ -6,7 +6,7 @@ import numpy as np
 
 from lightning_ctx.core.detections import Annotations, Array, Boxes, Classes, Detections, Images
 from lightning_ctx.core.errors import InputError, say
-from lightning_ctx.formats import checks, evidence, pictures
+from lightning_ctx.formats import checks, evidence, pictures, values
 from lightning_ctx.formats.join.classes import (
     Votes,
     by_name,
@@ -17,14 +17,18 @@ from lightning_ctx.formats.join.classes import (
     to_classes,
 )
 from lightning_ctx.formats.join.images import ImageIndex, match_images, to_images, with_sizes
+from lightning_ctx.formats.numbering import form_of
 from lightning_ctx.formats.table import (
     AnnotationTable,
     ClassEntry,
     DetectionTable,
     ImageEntry,
     Table,
+    as_key,
+    stem,
 )
 
+ULTRALYTICS_DECIMALS = 5  # of a score
 _NO_CLASSES = Classes((), (), ())
 
 
@@ -42,17 +46,22 @@ def to_annotations(
         if not (has_names(entries) and has_names(entries_of(model))):
             names = dict(zip(model.ids, model.names, strict=True))
             entries = [ClassEntry(id, names.get(id)) for id in classes.ids]
-        classes, place = replace(model, detector_ids=None), by_name(entries, model)[place]
+        classes, place = (
+            Classes(model.ids, model.names, model.supercategories),
+            by_name(entries, model)[place],
+        )
         if (unknown := place[table.label] < 0).any():
             row = int(np.argmax(unknown))
             entry = table.classes[table.label[row]]
             raise InputError(f"{table.where(row)}: class {entry} is not among the model's classes")
+    if table.relative:
+        classes = replace(classes, fitted_on="yolo text")
     rows = _placed(table, slice(None), images, position)
     area = rows.boxes[:, 2] * rows.boxes[:, 3]
     if table.area is not None:
         area = np.where(np.isnan(table.area), area, table.area)
     crowd = np.zeros(len(rows), bool) if table.crowd is None else table.crowd
-    checks.check_layout(rows, table.where)
+    values.check_boxes(rows.boxes, rows.image, images.sizes, table.where)
     return Annotations(images, classes, rows.image, place[table.label], rows.boxes, area, crowd)
 
 
@@ -122,7 +131,7 @@ def onto_model(
         def inside_under(position: Array) -> Array:
             sizes = np.array([(image.width, image.height) for image in source] + [(0, 0)])
             corner = table.boxes[surest, :2] + table.boxes[surest, 2:]
-            frame = sizes[np.maximum(position[table.image[surest]], -1)] + checks.EDGE
+            frame = sizes[np.maximum(position[table.image[surest]], -1)] + values.EDGE
             return (corner <= frame).all(axis=1).astype(int)
 
         position, rule = match_images(table, ImageIndex.of(source), inside_under)
@@ -151,9 +160,7 @@ def _checked(table: Table, kept: Array, images: Images, position: Array) -> Boxe
 
     rows = _placed(table, slice(None) if kept.all() else kept, images, position)
     checks.check_crowding(table.path, rows)
-    checks.check_negative_sizes(rows, where)
-    if not table.relative:
-        checks.check_layout(rows, where)
+    values.check_boxes(rows.boxes, rows.image, images.sizes, where)
     return rows
 
 
@@ -174,6 +181,22 @@ def _report_left_out(table: Table, kept: Array, images: Images) -> None:
     )
 
 
+def _by_ultralytics(table: DetectionTable, rows: Boxes, classes: Classes) -> bool:
+    """Its `predictions.json` has rounded scores, and calls an image by its file's stem."""
+    if table.names_files or not table.bare_json:
+        return table.names_files
+    stems = {as_key(stem(name)) for name in rows.images.file_names.tolist()}
+    called = stems & {as_key(image.id) for image in table.images}
+    if len(called) < np.count_nonzero(rows.counts()):
+        return False
+    rounded = np.allclose(table.scores, table.scores.round(ULTRALYTICS_DECIMALS), 0, 1e-12)
+    named = "predictions" in table.path.name
+    ids = {as_key(id) for id in rows.images.ids.tolist()}
+    if classes.fitted_on == "yolo text" or not called <= ids:  # YOLO labels, or stems unlike ids
+        return rounded or named
+    return rounded and named
+
+
 def _labelled(
     table: DetectionTable,
     rows: Boxes,
@@ -187,13 +210,17 @@ def _labelled(
     used = np.bincount(rows.label, minlength=len(table.classes)) > 0
     place, numbering = match_classes(table, used, classes, listed, model, votes)
     vectors = table.class_scores.read(kept, place, len(classes)) if table.class_scores else None
+    scores = table.scores[kept]
+    classes = numbering.applied_to(classes)
+    if votes is not None:
+        form = form_of(table, classes, _by_ultralytics(table, rows, classes))
+        classes = classes if form == classes.fitted_on else replace(classes, fitted_on=form)
+    toolkit = ", as Ultralytics writes them" if votes and "ultra" in form else ""
     say(
         f"{table.path}: {len(rows):,} detections on {np.count_nonzero(rows.counts()):,} of "
         f"{len(rows.images):,} images; images by {image_rule}, "
-        f"classes {describe(numbering, classes)}"
+        f"classes {describe(numbering, classes)}{toolkit}"
     )
-    scores = table.scores[kept]
-    classes = numbering.applied_to(classes)
     return Detections(
         rows.images, classes, rows.image, place[rows.label], rows.boxes, scores, vectors
     )

@@ -1,7 +1,7 @@
 """Which class is which: by name where both sides have names, else by the detector's numbering."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -9,28 +9,25 @@ import numpy as np
 from lightning_ctx.core.detections import Array, Classes
 from lightning_ctx.core.errors import InputError
 from lightning_ctx.formats import checks, evidence
-from lightning_ctx.formats.table import ClassEntry, Table, as_name, counted_from_zero
+from lightning_ctx.formats.numbering import (
+    COCO_IDS,
+    Numbering,
+    live_numbers,
+    ultralytics_numberings,
+    yolo_numbers,
+)
+from lightning_ctx.formats.table import (
+    ClassEntry,
+    DetectionTable,
+    Table,
+    as_name,
+    counted_from_zero,
+)
 
-# COCO numbers its 80 classes from 1 to 90, with gaps.
-COCO_IDS = tuple(sorted(set(range(1, 91)) - {12, 26, 29, 30, 45, 66, 68, 69, 71, 83}))
+__all__ = ["COCO_IDS"]
+
 ENOUGH_VOTES = 10
 ASK_FOR_CLASSES = "list the detector's classes in its own order with --classes"
-
-
-@dataclass(frozen=True)
-class Numbering:
-    """The number that a detector gives each class. Negative where it has none."""
-
-    rule: str
-    numbers: tuple[int, ...]
-
-    def places(self, entries: list[ClassEntry]) -> Array:
-        places: dict[int | None, int] = {n: place for place, n in enumerate(self.numbers)}
-        return np.array([places.get(entry.number, -1) for entry in entries], np.int64)
-
-    def applied_to(self, classes: Classes) -> Classes:
-        own = None if self.numbers == classes.ids else self.numbers
-        return classes if own == classes.detector_ids else replace(classes, detector_ids=own)
 
 
 @dataclass(frozen=True)
@@ -84,6 +81,7 @@ def by_name(entries: list[ClassEntry], classes: Classes) -> Array:
     loose = {plain_name(name): place for place, name in enumerate(classes.names)}
     exact = {name: place for place, name in enumerate(classes.names)}
     repeated = len(exact) < len(classes)
+    loose |= {plain_name(name): place for place, name in enumerate(classes.detector_names or ())}
     both = {pair: place for place, pair in enumerate(zip(classes.ids, classes.names, strict=True))}
     names = [entry.name or str(entry.number) for entry in entries]
     places = [exact.get(name, loose.get(plain_name(name), -1)) for name in names]
@@ -91,6 +89,19 @@ def by_name(entries: list[ClassEntry], classes: Classes) -> Array:
         pairs = zip(entries, names, places, strict=True)
         places = [both.get((entry.number or 0, name), place) for entry, name, place in pairs]
     return np.array(places, np.int64)
+
+
+def places_by_name(classes: Classes, names: Mapping[int, str]) -> dict[int, int]:
+    """A live detector's {number: name} as {number: position in a model's classes}.
+
+    Names decide where the model has any. Numbers whose class the model lacks are left out.
+    """
+    entries = [ClassEntry(number, name) for number, name in names.items()]
+    if has_names(entries) and has_names(entries_of(classes)):
+        places = by_name(entries, classes)
+    else:
+        places = Numbering("", live_numbers(classes)).places(entries)
+    return {n: place for n, place in zip(names, places.tolist(), strict=True) if place >= 0}
 
 
 def _numbering(rule: str, places: Array, numbers: Sequence[int | None], count: int) -> Numbering:
@@ -135,7 +146,7 @@ def _listed_numberings(classes: Classes, listed: list[ClassEntry]) -> list[Numbe
 
 
 def match_classes(
-    table: Table,
+    table: DetectionTable,
     used: Array,
     classes: Classes,
     listed: list[ClassEntry] | None,
@@ -157,6 +168,9 @@ def match_classes(
         numbering = _numbering("by name", places, numbers, len(classes))
         if None in numbers:
             numbering = Numbering("by name", known[0].numbers if known else classes.ids)
+    elif votes is None:
+        numbering = _without_objects(table, used, classes, listed if named else None)
+        places = numbering.places(entries)
     else:
         if listed and named:
             options = _listed_numberings(classes, counted_from_zero(listed))
@@ -164,12 +178,9 @@ def match_classes(
                 options = _listed_numberings(classes, listed) + options
                 agreed = [one for one in known if one.numbers in [o.numbers for o in options]]
                 options = agreed + options
-            if votes is not None:
-                options.append(Numbering("by id", classes.ids))
+            options.append(Numbering("by id", classes.ids))
         else:
-            options = known + ([] if votes is None else _usual_numberings(classes))
-            if votes is None and table.relative:
-                _refuse_other_base(table, used, known[0])
+            options = known + _usual_numberings(classes)
         numbering = _choose(table, used, classes, options, votes, trusted=bool(listed and named))
         places = numbering.places(entries)
 
@@ -189,14 +200,55 @@ def match_classes(
     return places, numbering
 
 
-def _refuse_other_base(table: Table, used: Array, known: Numbering) -> None:
-    """Ultralytics numbers one model's classes from 1 in JSON and from 0 in text."""
-    in_use = {table.classes[place].number for place in np.flatnonzero(used)}
-    if in_use and 0 not in known.numbers and max(known.numbers, default=0) not in in_use:
+def _without_objects(
+    table: DetectionTable, used: Array, model: Classes, listed: list[ClassEntry] | None
+) -> Numbering:
+    """The numbering that follows from the file's form and the one that the model was fitted on."""
+
+    def complete(options: list[Numbering]) -> list[Numbering]:
+        found = {option.places(table.classes)[used].tobytes(): option for option in options[::-1]}
+        return [one for one in found.values() if (one.places(table.classes)[used] >= 0).all()]
+
+    fitted = Numbering("as at fitting", model.detector_ids or model.ids)
+    if not used.any():
+        return fitted
+    rule, from_zero = "in the model's order", yolo_numbers(model)
+    if listed:
+        rule = "by --classes"
+        from_zero = _listed_numberings(model, counted_from_zero(listed))[0].numbers
+    if from_zero is None:
+        if table.relative or table.names_files:
+            raise InputError(
+                f"{table.path}: YOLO numbers classes by their place in a list, and the detections "
+                f"that the model was fitted on did not; {ASK_FOR_CLASSES}"
+            )
+        return fitted
+    forms = ultralytics_numberings(rule, from_zero)
+    if table.relative:
+        return forms["ultralytics from 0"]
+    if not (listed or table.names_files) and model.fitted_on in ("ids", "names"):
+        return fitted
+
+    options = list(forms.values())
+    if table.names_files:  # releases that write `file_name` count from 1
+        coco = max(from_zero) + 1 == len(COCO_IDS)
+        options = options[1 : 3 if coco else 2]
+        options = options if complete(options) else [forms["ultralytics from 0"]]
+    elif listed and listed != counted_from_zero(listed):  # a list with ids of its own
+        options.insert(0, _listed_numberings(model, listed)[0])
+        if complete(options[:1]) and fitted.numbers not in [one.numbers for one in options]:
+            return options[0]
+    as_fitted = model.fitted_on not in ("yolo text", "names")
+    if as_fitted and fitted.numbers in [one.numbers for one in options] and complete([fitted]):
+        return fitted
+    possible = complete(options)
+    if len(possible) > 1:
         raise InputError(
-            f"{table.path}: YOLO text counts classes from 0, and the detections that the model was "
-            f"fitted on did not; {ASK_FOR_CLASSES}"
+            f"{table.path}: cannot tell whether its classes are numbered {possible[-1].rule} or "
+            f"{possible[0].rule}; fit on detections in this form, or give --classes a COCO file "
+            "whose categories have these ids"
         )
+    return possible[0] if possible else fitted if as_fitted and not listed else options[0]
 
 
 def _choose(
@@ -204,7 +256,7 @@ def _choose(
     used: Array,
     classes: Classes,
     options: list[Numbering],
-    votes: Votes | None,
+    votes: Votes,
     trusted: bool,
 ) -> Numbering:
     """The first option, unless the votes clearly favour another. Doubt is refused."""
@@ -214,7 +266,7 @@ def _choose(
     options = list(distinct.values())
     places = [option.places(table.classes) for option in options]
     complete = [index for index, found in enumerate(places) if (found[used] >= 0).all()]
-    if votes is None or not len(votes.said):
+    if not len(votes.said):
         return options[complete[0] if trusted and complete else 0]
 
     right = [found[votes.said] == votes.true for found in places]
