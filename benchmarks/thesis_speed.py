@@ -10,14 +10,13 @@ from unittest.mock import patch
 
 import torch
 from pytorch_lightning import Callback
-from torch.nn import functional
 
 from benchmarks.measuring import print_markdown
 from benchmarks.sets import data_file
 from lightning_ctx.data.datamodule import DetectionData
 from lightning_ctx.data.loaders import Reading, TrainingBatches
 from lightning_ctx.networks.base import PAPERS_TOP
-from lightning_ctx.networks.geometry import SCALE_REGIONS, SPATIAL_REGIONS, regions
+from lightning_ctx.networks.geometry import one_hot_regions
 from lightning_ctx.networks.summaries import is_context
 from lightning_ctx.run import experiment
 from lightning_ctx.training.config import compose_config
@@ -31,15 +30,14 @@ READY_BATCHES = 20
 def plain_pairwise(network, batch):
     """Equation 3 as it is written: the whole MLP on every pair's joined inputs."""
     vectors = batch.class_vectors(network.classes)
-    spatial, scale = regions(batch.boxes, batch.boxes)
     inputs = [
         *torch.broadcast_tensors(vectors[:, :, None], vectors[:, None]),
-        functional.one_hot(spatial.long(), SPATIAL_REGIONS),
-        functional.one_hot(scale.long(), SCALE_REGIONS),
+        one_hot_regions(batch.boxes, batch.boxes),
     ]
     hidden = network.middle(network.first(torch.cat(inputs, dim=3)).relu_()).relu_()
     counted = is_context(batch.mask, PAPERS_TOP).float()
-    return network.output_scale * (counted[:, :, None] @ network.last(hidden))[:, :, 0]
+    summed = (counted[:, :, None] @ network.last(hidden))[:, :, 0]
+    return summed / counted.sum(2, keepdim=True).clamp_min(1)
 
 
 class Bare:

@@ -15,6 +15,6 @@ def build_network(classes: int, key: str, **settings: Any) -> Network:
     if key not in NETWORKS:
         raise InputError(f"unknown network {key!r}; known: {', '.join(sorted(NETWORKS))}")
     try:
-        return NETWORKS[key](classes, **settings)
+        return NETWORKS[key](classes, **settings).float()  # as batches, whatever torch's default
     except TypeError as error:
         raise InputError(f"bad settings for the network {key!r}: {error}") from error

@@ -7,11 +7,18 @@ import torch
 from torch import Tensor
 
 REGIONS = (
-    *("upper", "lower", "middle", "overlapping", "inside", "outside"),
-    *("bigger", "smaller", "equidimensional"),
+    "upper",
+    "lower",
+    "middle",
+    "overlapping",
+    "inside",
+    "outside",
+    "bigger",
+    "smaller",
+    "equidimensional",
 )
 SPATIAL_REGIONS, SCALE_REGIONS = 6, 3
-SCALE_MARGIN = 1.5
+SCALE_MARGIN = 1.5  # the ratio of areas past which a box is bigger or smaller
 
 
 def area(sides: Tensor) -> Tensor:
@@ -54,3 +61,12 @@ def regions(queries: Tensor, context: Tensor) -> tuple[Tensor, Tensor]:
     bigger = area(other) > SCALE_MARGIN * area(query)
     smaller = SCALE_MARGIN * area(other) < area(query)
     return spatial, 2 - 2 * bigger.to(torch.uint8) - smaller.to(torch.uint8)
+
+
+def one_hot_regions(queries: Tensor, context: Tensor) -> Tensor:
+    """(B, N, M, 9): a 1 for each pair's spatial region, and a 1 for its region of scale."""
+    spatial, scale = regions(queries, context)
+    one_hot = torch.eye(len(REGIONS), dtype=queries.dtype, device=queries.device)
+    combinations = (one_hot[:SPATIAL_REGIONS, None] + one_hot[SPATIAL_REGIONS:]).flatten(0, 1)
+    combination = (spatial * SCALE_REGIONS + scale).flatten().int()
+    return combinations.index_select(0, combination).view(*spatial.shape, -1)

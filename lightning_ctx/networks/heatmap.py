@@ -36,7 +36,7 @@ class Spots:
         corners = (corners * (FRAME / sizes).repeat(1, 2)[:, None]).clamp(0, FRAME)[..., None]
         low, high = corners.chunk(2, dim=2)
         sigmas = ((high - low).clamp_min(1) / 2).sqrt()
-        edges = torch.linspace(0, FRAME, grid + 1, device=corners.device)
+        edges = torch.linspace(0, FRAME, grid + 1, dtype=corners.dtype, device=corners.device)
         return cls(
             ((edges - (low + high) / 2) / sigmas).clamp(-1, 1), sigmas * grid / FRAME, labels
         )
@@ -130,14 +130,14 @@ class HeatmapFcn(Network, key="heatmap_fcn"):
         spots = self.spots(batch, PAPERS_TOP)
         heights = batch.scores[:, :PAPERS_TOP]
         if self.training:  # so that false boxes are often strong, and only context tells them apart
-            power = 1 - self.flatten_scores * torch.rand(len(heights), 1, device=heights.device)
+            power = 1 - self.flatten_scores * torch.rand_like(heights[:, :1])
             heights = heights**power * batch.mask[:, :PAPERS_TOP]
         maps = spots.paint(spots.gaussians(), heights, self.classes)
         return maps.div_(maps.amax((2, 3), keepdim=True).clamp_min(1e-12))
 
     def forward(self, batch: Batch) -> Heatmaps:
         maps = self.input_maps(batch)
-        ramp = torch.linspace(-1, 1, self.grid // 2, device=maps.device)
+        ramp = torch.linspace(-1, 1, self.grid // 2, dtype=maps.dtype, device=maps.device)
         place = self.place(torch.stack(torch.meshgrid(ramp, ramp, indexing="ij"))[None])
         state = self.stem(maps) * INPUT_GAIN + place + self.extent(spot_extents(maps))
         skips = []

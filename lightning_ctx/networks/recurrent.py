@@ -37,7 +37,10 @@ class Recurrent(Network, key="recurrent"):
         states, _ = pad_packed_sequence(self.gru(packed)[0], batch_first=True)
         states = states[longest_first.argsort()]
         visible = batch.mask | ~batch.mask[:, :1]  # an empty image attends to its padding
-        attended = functional.scaled_dot_product_attention(states, states, states, visible[:, None])
+        one_head = states[:, None]  # with an axis of heads, torch never holds all N x N weights
+        attended = functional.scaled_dot_product_attention(
+            one_head, one_head, one_head, visible[:, None, None]
+        )[:, 0]
         scores = self.head(torch.cat([states, attended], dim=2))[..., 0].float().sigmoid()
         return torch.zeros_like(scores).scatter(1, order, scores)
 

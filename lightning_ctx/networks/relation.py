@@ -4,6 +4,7 @@ Every output starts at the detector's own answer, so what little data cannot tea
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -13,21 +14,47 @@ from lightning_ctx.core.detections import Annotations
 from lightning_ctx.core.geometry import to_corners
 from lightning_ctx.metrics.matching import IOU_THRESHOLDS
 from lightning_ctx.networks.base import Network, Prediction
-from lightning_ctx.networks.geometry import sides_first
-from lightning_ctx.networks.relation_inputs import (
-    EDGE_FEATURES,
-    OVERLAP_FEATURES,
+from lightning_ctx.networks.relation_features import (
     OWN_FEATURES,
     SCENE_FEATURES,
     Layout,
-    Neighbours,
-    context_features,
+    best_score_of_each_class,
     own_features,
     scene_features,
+    stacked,
+)
+from lightning_ctx.networks.relation_pairs import (
+    EDGE_FEATURES,
+    OVERLAP_FEATURES,
+    Neighbours,
+    compare_rows,
 )
 
+SIDES = 4
+INPUT_WEIGHT_BOUND = 0.16  # as one layer over all 38 input features would start: 1 / sqrt(38)
+MOST_ATTENTION_LOGIT = 10.0  # keeps the exponential finite
+ATTENTION_GAIN = 2.0  # before training, a lone neighbour shares its attention with the null slot
 CURVE_TERMS = 3  # a row's logit is a parabola over the IoU thresholds
-OUTPUTS = (2 * CURVE_TERMS, 2, 4, 4, 2)
+MEAN_SQUARE_LEVEL = 0.4  # taken off the square term, so that it bends the curve without lifting it
+LONGEST_STEP = 0.4  # in box sizes: under a half, so that opposite sides do not meet
+# Adam moves every output about equally fast, so those that need finer steps are scaled down.
+SLOPE_UNIT, STEP_UNIT, VOTE_UNIT, DRIFT_UNIT = 1 / 4, 1 / 8, 1 / 4, 1 / 40
+BORDER_TOLERANCE = 2.0  # pixels by which an annotation may pass the border through rounding
+STRAY_SHARE = 0.01  # of annotations that may lie outside their image by mistake
+
+
+class Corrections(NamedTuple):
+    """The head's outputs, (k, B, N) each. Where all are 0, the detector's answer stands."""
+
+    curve_terms: Tensor  # added to the logit: the given box's parabola, then the moved one's
+    slopes: Tensor  # the change in the weight of the detector's logit, for the same two
+    steps: Tensor  # of each side, in box sizes
+    pixel_steps: Tensor  # of each side
+    pixel_drift: Tensor  # of the whole box, to the right
+    drift: Tensor  # the same, in box widths
+
+
+CORRECTION_WIDTHS = (2 * CURVE_TERMS, 2, SIDES, SIDES, 1, 1)
 
 
 @dataclass
@@ -42,38 +69,75 @@ def zeroed(layer: nn.Linear) -> nn.Linear:
     return layer
 
 
+def as_rows(features: Tensor) -> Tensor:
+    """(F, ...) gives (M, F), as a view."""
+    return features.flatten(1).T
+
+
+def outputs_first(layer: nn.Linear, rows: Tensor) -> Tensor:
+    """`layer(rows).T` in float32, with each output contiguous: what follows is elementwise."""
+    return torch.addmm(layer.bias[:, None], layer.weight, rows.T).float()
+
+
+def attention_with_null_slot(logits: Tensor, real: Tensor) -> Tensor:
+    """A softmax over the last axis and one more slot, of logit 0, that carries no message.
+
+    A box can thus ignore all its neighbours, and many copies of one count little more than it does.
+    """
+    weights = logits.clamp(max=MOST_ATTENTION_LOGIT).exp() * real
+    return weights / (1 + weights.sum(-1, keepdim=True))
+
+
 class MessageRound(nn.Module):
+    """Each row attends over messages from its neighbours, which also vote on where its sides go."""
+
     def __init__(self, width: int, edge_width: int) -> None:
         super().__init__()
         self.edge = nn.Linear(EDGE_FEATURES, edge_width, bias=False)
         self.ends = nn.Linear(width, 2 * edge_width)
-        self.gates = zeroed(nn.Linear(edge_width, 5))  # attention, and a vote on each side
+        self.gates = zeroed(nn.Linear(edge_width, 1 + SIDES))  # attention, and a vote on each side
         self.update = nn.Sequential(
             nn.Linear(width + edge_width, width), nn.SiLU(), nn.Linear(width, width)
         )
 
     def forward(self, state: Tensor, neighbours: Neighbours) -> tuple[Tensor, Tensor]:
         """The new state (B * N, W), and the neighbours' vote on each side (4, B, N)."""
-        count = neighbours.real.shape[2]
-        receiver, sender = self.ends(state).chunk(2, dim=1)
-        messages = sender.contiguous().index_select(0, neighbours.index)
-        messages = torch.addmm(messages, neighbours.edges.flatten(1).T, self.edge.weight.T)
-        messages = (messages.view(len(state), count, -1) + receiver[:, None]).relu_()
-        gates = torch.addmm(self.gates.bias[:, None], self.gates.weight, messages.flatten(0, 1).T)
-        gates = gates.view(5, *neighbours.real.shape)
-        # Attention, with silence as one more choice: a neighbour's duplicates add nothing to it.
-        weights = (gates[0].float().clamp(max=10).exp() * neighbours.real).view(-1, count, 1)
-        heard = (messages * (2 * weights / (1 + weights.sum(1, keepdim=True)))).sum(1)
-        vote = (gates[1:] * neighbours.pulls * neighbours.real).sum(3)
-        return state + self.update(torch.cat([state, heard], dim=1)), vote
+        messages = self.messages(state, neighbours)
+        gates = outputs_first(self.gates, messages.flatten(0, 1))
+        logits, trust = gates.view(-1, *neighbours.real.shape[1:]).split([1, SIDES])
+        attention = ATTENTION_GAIN * attention_with_null_slot(logits, neighbours.real)
+        received = (messages * attention.view(*messages.shape[:2], 1)).sum(1)
+        vote = (trust * neighbours.pulls).sum(3)
+        return state + self.update(torch.cat([state, received], dim=1)), vote
+
+    def messages(self, state: Tensor, neighbours: Neighbours) -> Tensor:
+        """(B * N, K, E): one layer over the receiver's state, the sender's and their edge.
+
+        The layer is a sum of three terms, so those of the states are computed once for each row.
+        """
+        as_receiver, as_sender = self.ends(state).chunk(2, dim=1)
+        from_senders = as_sender.contiguous().index_select(0, neighbours.index)
+        edges = as_rows(stacked(neighbours.edges))
+        messages = torch.addmm(from_senders, edges, self.edge.weight.T)
+        messages = messages.view(-1, neighbours.real.shape[3], self.edge.out_features)
+        return (messages + as_receiver[:, None]).relu_()
 
 
 class Relation(Network, key="relation"):
+    """The default network. docs/relation.md lists what it reads and gives.
+
+    >>> network = Relation(
+    ...     classes=80, width=64, edge_width=32, neighbours=8, rounds=1,
+    ...     overlaps=True, scene=True, company=True,
+    ... )
+    >>> prediction = network.read(network(batch), batch)
+    """
+
     top = None
     objects_within_image: Tensor
-    strictness: Tensor
-    curves: Tensor
-    horizontal: Tensor
+    strictness: Tensor  # (T, 1, 1) how the logit of a hit falls with the threshold, before training
+    curves: Tensor  # (T, 3, 1, 1) the parabola's terms at each threshold
+    horizontal: Tensor  # (4, 1, 1) 1 for the left and right sides
 
     def __init__(
         self,
@@ -92,19 +156,21 @@ class Relation(Network, key="relation"):
         self.embedding = nn.Parameter(torch.zeros(classes, width))
         self.overlaps = nn.Linear(OVERLAP_FEATURES, width, bias=False) if overlaps else None
         self.scene = nn.Linear(SCENE_FEATURES, width, bias=False) if scene else None
+        # Class co-occurrence, under the name that configs and saved weights have for it.
         self.company = zeroed(nn.Linear(classes, width, bias=False)) if company else None
         self.encode = nn.Sequential(nn.SiLU(), nn.Linear(width, width))
         self.rounds = nn.ModuleList(MessageRound(width, edge_width) for _ in range(rounds))
         self.decode = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, width), nn.SiLU())
-        self.head = zeroed(nn.Linear(width, sum(OUTPUTS)))
-        self.register_buffer("objects_within_image", torch.tensor(True))
+        self.head = zeroed(nn.Linear(width, sum(CORRECTION_WIDTHS)))
+        for layer in filter(None, (self.own, self.overlaps, self.scene)):
+            nn.init.uniform_(layer.weight, -INPUT_WEIGHT_BOUND, INPUT_WEIGHT_BOUND)
+
         level = torch.linspace(-1, 1, len(IOU_THRESHOLDS))[:, None, None]
+        curves = [torch.ones_like(level), level, level**2 - MEAN_SQUARE_LEVEL]
+        self.register_buffer("objects_within_image", torch.tensor(True))
         self.register_buffer("strictness", -((level + 1) ** 2))
-        self.register_buffer("curves", torch.stack([level**0, level, level**2 - 0.4], dim=1))
+        self.register_buffer("curves", torch.stack(curves, dim=1))
         self.register_buffer("horizontal", torch.tensor([1.0, 0, 1, 0])[:, None, None])
-        with torch.no_grad():  # as one layer over all these inputs would start
-            for layer in filter(None, (self.own, self.overlaps, self.scene)):
-                layer.weight.uniform_(-0.16, 0.16)
 
     def class_parameters(self) -> list[nn.Parameter]:
         return [self.embedding, *(self.company.parameters() if self.company else ())]
@@ -112,49 +178,54 @@ class Relation(Network, key="relation"):
     def adapt(self, annotations: Annotations) -> None:
         # Some sets box the whole of a cut-off object; there, moved boxes may leave the image.
         corners = to_corners(annotations.boxes)
-        limits = annotations.images.sizes[annotations.image]
-        outside = ((corners[:, :2] < -2) | (corners[:, 2:] > limits + 2)).any(axis=1)
-        self.objects_within_image.fill_(bool(outside.sum() <= 0.01 * len(annotations)))
+        limits = annotations.images.sizes[annotations.image] + BORDER_TOLERANCE
+        outside = ((corners[:, :2] < -BORDER_TOLERANCE) | (corners[:, 2:] > limits)).any(axis=1)
+        self.objects_within_image.fill_(bool(outside.sum() <= STRAY_SHARE * len(annotations)))
 
     def forward(self, batch: Batch) -> RelationOutput:
         layout = Layout.of(batch)
         state, votes = self._states(batch, layout)
-        outputs = torch.addmm(self.head.bias[:, None], self.head.weight, self.decode(state).T)
-        outputs = outputs.float().view(-1, *batch.scores.shape)
-        terms, slopes, relative, pixels, drift = outputs.split(OUTPUTS)
-        lifts = (terms.unflatten(0, (2, 1, -1)) * self.curves).sum(2)
-        logits = (layout.logits * (1 + slopes / 4))[:, None] + self.strictness + lifts
-
-        # A detector's drift to one side is the one thing that mirroring an image reverses.
-        sideways = drift[0] + drift[1] * layout.extent[0] / 40
-        if batch.mirrored is not None:
-            sideways = torch.where(batch.mirrored[:, None], -sideways, sideways)
-        steps = 0.4 * (relative / 8 + votes / 4).tanh() * layout.extent.repeat(2, 1, 1)
-        steps = steps + pixels + sideways * self.horizontal
-        moved = sides_first(batch.boxes) + steps
-        clipped = torch.minimum((layout.sides + steps).relu(), layout.limits)
-        return RelationOutput(logits, torch.where(self.objects_within_image, clipped, moved))
+        outputs = outputs_first(self.head, self.decode(state)).view(-1, *batch.scores.shape)
+        corrections = Corrections(*outputs.split_with_sizes(CORRECTION_WIDTHS))
+        moved = self._moved_sides(corrections, votes, layout, batch.mirrored)
+        return RelationOutput(self._hit_logits(corrections, layout), moved)
 
     def _states(self, batch: Batch, layout: Layout) -> tuple[Tensor, Tensor]:
         """Each row's state (B * N, W), and its neighbours' votes on each side (4, B, N)."""
-        state = self.own(own_features(batch, layout).flatten(1).T)
+        state = self.own(as_rows(stacked(own_features(layout))))
         state = state + self.embedding.index_select(0, batch.labels.flatten())
         if self.overlaps or self.rounds:
-            summaries, neighbours = context_features(batch, layout, self.neighbours)
+            overlaps, neighbours = compare_rows(batch, layout, self.neighbours)
         if self.overlaps:
-            state = state + self.overlaps(summaries.flatten(1).T)
+            state = state + self.overlaps(as_rows(overlaps))
         state = state.unflatten(0, batch.scores.shape)
         if self.scene:
-            state = state + self.scene(scene_features(batch, layout))[:, None]
+            state = state + self.scene(stacked(scene_features(layout, batch.mask)).T)[:, None]
         if self.company:
-            best = batch.scores.new_zeros(len(state), self.classes)
-            best.scatter_reduce_(1, batch.labels, batch.scores, "amax")
-            state = state + self.company(best)[:, None]
-        state, votes = self.encode(state.flatten(0, 1)), torch.zeros_like(layout.sides)
+            state = state + self.company(best_score_of_each_class(batch, self.classes))[:, None]
+        state, votes = self.encode(state.flatten(0, 1)), state.new_zeros(())
         for message_round in self.rounds:
             state, vote = message_round(state, neighbours)
             votes = votes + vote
         return state, votes
+
+    def _hit_logits(self, corrections: Corrections, layout: Layout) -> Tensor:
+        """(2, T, B, N)"""
+        detector = layout.logit * (1 + corrections.slopes * SLOPE_UNIT)
+        terms = corrections.curve_terms.unflatten(0, (2, 1, CURVE_TERMS))
+        return detector[:, None] + self.strictness + (terms * self.curves).sum(2)
+
+    def _moved_sides(
+        self, corrections: Corrections, votes: Tensor, layout: Layout, mirrored: Tensor | None
+    ) -> Tensor:
+        """(4, B, N)"""
+        drift = corrections.pixel_drift + corrections.drift * layout.extent[:1] * DRIFT_UNIT
+        if mirrored is not None:  # a detector's drift is the one thing that mirroring reverses
+            drift = torch.where(mirrored[:, None], -drift, drift)
+        shares = LONGEST_STEP * (corrections.steps * STEP_UNIT + votes * VOTE_UNIT).tanh()
+        steps = shares * layout.side_lengths + corrections.pixel_steps + drift * self.horizontal
+        clipped = torch.minimum((layout.sides + steps).relu(), layout.image_sides)
+        return torch.where(self.objects_within_image, clipped, layout.given_sides + steps)
 
     def read(self, output: RelationOutput, batch: Batch) -> Prediction:
         scores, moved_scores = output.logits.sigmoid().mean(1)

@@ -3,7 +3,7 @@
 Equations 1 to 3 of its chapter 3. Each network gives logits (B, N, C + 1), background last.
 """
 
-from typing import Any
+from typing import Literal
 
 import torch
 from torch import Tensor, nn
@@ -12,10 +12,18 @@ from torch.nn import functional
 from lightning_ctx.batch import Batch
 from lightning_ctx.core.errors import InputError
 from lightning_ctx.networks.base import PAPERS_TOP, Network, Prediction
-from lightning_ctx.networks.geometry import REGIONS, SCALE_REGIONS, SPATIAL_REGIONS, regions
+from lightning_ctx.networks.blocks import in_blocks
+from lightning_ctx.networks.geometry import (
+    REGIONS,
+    SCALE_REGIONS,
+    SPATIAL_REGIONS,
+    one_hot_regions,
+    regions,
+)
 from lightning_ctx.networks.summaries import is_context, summarise
 
-REGION_KINDS = {"spatial": SPATIAL_REGIONS, "scale": SCALE_REGIONS}
+RegionKind = Literal["spatial", "scale"]
+REGION_KINDS: dict[RegionKind, int] = {"spatial": SPATIAL_REGIONS, "scale": SCALE_REGIONS}
 LEAST_PROBABILITY = 5e-4
 SLOPE, EVEN_SCORE = 12.0, 0.5  # before training, a class's logit is SLOPE * (score - EVEN_SCORE)
 
@@ -85,7 +93,7 @@ class Mlp(Classifier, key="mlp"):
         classes: int,
         hidden: int,
         dropout: float = 0.0,
-        regions: tuple[str, ...] = tuple(REGION_KINDS),
+        regions: tuple[RegionKind, ...] = tuple(REGION_KINDS),
         binary: bool = False,
         oracle: bool = False,
     ) -> None:
@@ -136,9 +144,16 @@ class GatedMlp(Mlp, key="gated_mlp"):
     """Equation 2: a gate for each class mixes that MLP with one on the detection alone."""
 
     def __init__(
-        self, classes: int, hidden: int, dropout: float = 0.0, branch: str = "mlp", **settings: Any
+        self,
+        classes: int,
+        hidden: int,
+        dropout: float = 0.0,
+        branch: Literal["mlp", "single_fc", "mu_sigma"] = "mlp",
+        regions: tuple[RegionKind, ...] = tuple(REGION_KINDS),
+        binary: bool = False,
+        oracle: bool = False,
     ) -> None:
-        super().__init__(classes, hidden, dropout, **settings)
+        super().__init__(classes, hidden, dropout, regions, binary, oracle)
         branches = {
             "mlp": lambda: three_layers(classes, hidden, classes, dropout),
             "single_fc": lambda: one_layer(classes),
@@ -161,32 +176,54 @@ class GatedMlp(Mlp, key="gated_mlp"):
 class PairwiseMlp(Classifier, key="pairwise_mlp"):
     """Equation 3: the sum over the other detections j of an MLP on (s_i, s_j, R_ij).
 
+    The thesis always has 99 terms. With `pooling="mean"` the sum is divided by their true number,
+    and a lone detection is scored with s_j and R_ij at 0, so that any image starts at the detector.
+    "sum" divides by 99 throughout, as models that were saved without this setting did.
+
     The first layer splits into a term for each of the three, and the last commutes with the sum,
     so only the middle layer runs on every pair.
     """
 
     images_at_once = 64
-    output_scale = 1 / (PAPERS_TOP - 1)  # a fixed factor of the last layer, for a sum of 99 terms
 
-    def __init__(self, classes: int, hidden: int, dropout: float = 0.0) -> None:
+    def __init__(
+        self,
+        classes: int,
+        hidden: int,
+        dropout: float = 0.0,
+        pooling: Literal["sum", "mean"] = "sum",
+    ) -> None:
         super().__init__(classes)
+        if pooling not in ("sum", "mean"):
+            raise InputError(f"pooling is 'sum' or 'mean', not {pooling!r}")
         inputs = 2 * classes + len(REGIONS)
         self.first, self.middle, self.last = three_linears(inputs, hidden, classes)
-        self.dropout = nn.Dropout(dropout)
+        self.dropout, self.pooling = nn.Dropout(dropout), pooling
 
     def forward(self, batch: Batch) -> Tensor:
         vectors = batch.class_vectors(self.classes)
         own, other, relation = self.first.weight.split([self.classes] * 2 + [len(REGIONS)], dim=1)
-        spatial, scale = regions(batch.boxes, batch.boxes[:, :PAPERS_TOP])
-        kinds = torch.eye(len(REGIONS), device=vectors.device)
-        kinds = (kinds[:SPATIAL_REGIONS, None] + kinds[SPATIAL_REGIONS:]).flatten(0, 1)  # (18, 9)
-        related = kinds.index_select(0, (spatial * SCALE_REGIONS + scale).flatten().int())
-        pairs = functional.linear(related, relation).view(*spatial.shape, -1)  # (B, N, M, H)
-        pairs = pairs + functional.linear(vectors, own, self.first.bias)[:, :, None]
-        pairs += functional.linear(vectors[:, :PAPERS_TOP], other)[:, None]
-        pairs = self.dropout(self.middle(self.dropout(pairs.relu_()).flatten(0, 2)).relu_())
+        own_terms = functional.linear(vectors, own, self.first.bias)  # (B, N, H)
+        other_terms = functional.linear(vectors[:, :PAPERS_TOP], other)  # (B, M, H)
         counted = is_context(batch.mask, PAPERS_TOP).float()
-        summed = (counted[:, :, None] @ pairs.view(*spatial.shape, -1))[:, :, 0]
+
+        def sum_over_pairs(positions: Tensor) -> tuple[Tensor]:
+            rows = positions[0]
+            found = one_hot_regions(batch.boxes[:, rows], batch.boxes[:, :PAPERS_TOP])
+            pairs = functional.linear(found, relation) + own_terms[:, rows, None]  # (B, R, M, H)
+            pairs += other_terms[:, None]
+            return ((counted[:, rows, None] @ self._hidden(pairs))[:, :, 0],)
+
+        positions = torch.arange(vectors.shape[1], device=vectors.device)[None]  # (1, N)
+        (summed,) = in_blocks(sum_over_pairs, positions, dim=1)
         terms = counted.sum(2, keepdim=True)
-        logits = functional.linear(summed, self.last.weight) + terms * self.last.bias
-        return self.output_scale * logits
+        if self.pooling == "sum":
+            logits = functional.linear(summed, self.last.weight) + terms * self.last.bias
+            return logits / (PAPERS_TOP - 1)
+        alone = self._hidden(own_terms.clone())
+        return self.last(torch.where(terms > 0, summed / terms.clamp_min(1), alone))
+
+    def _hidden(self, first_outputs: Tensor) -> Tensor:
+        """The second hidden layer. Works in place on its input, which is large."""
+        rows = self.dropout(first_outputs.relu_()).flatten(0, -2)
+        return self.dropout(self.middle(rows).relu_()).view(first_outputs.shape)

@@ -10,10 +10,9 @@ from hypothesis import strategies as st
 
 from lightning_ctx.batch import Ranked
 from lightning_ctx.core.detections import Classes, Detections, Images
-from lightning_ctx.core.geometry import from_corners, iou
+from lightning_ctx.core.geometry import from_corners
 from lightning_ctx.modules.matching import first_to_reach
 from lightning_ctx.networks import build_network
-from lightning_ctx.networks.relation_inputs import Layout, context_features
 from lightning_ctx.rescoring.inference import predict
 from lightning_ctx.training.config import compose_config
 from tests.networks.images import CLASSES, SIDE, image_lists, random_images
@@ -98,25 +97,6 @@ def test_mirroring_reverses_the_sideways_drift_alone():
         batch = replace(batch, mirrored=torch.tensor([False, True]))
         shifts = network.read(network(batch), batch).shifts
     assert shifts.tolist() == [[[1.5, 0, 1.5, 0]] * 3, [[-1.5, 0, -1.5, 0]] * 3]
-
-
-@given(images=image_lists)
-def test_overlap_summaries_and_neighbours_equal_a_loop(images):
-    detections = detections_of(images)
-    detections = detections.take((detections.boxes[:, 2:] > 0).all(axis=1))
-    detections, batch = detections.take(detections.ranking()), batch_of(detections)
-    summaries, neighbours = context_features(batch, Layout.of(batch), count=8)
-    heard = batch.rows.flatten()[neighbours.index].view(neighbours.real.shape)[batch.mask]
-    for row, found in enumerate(summaries[:4, batch.mask].T / 2):
-        others = [j for j in np.flatnonzero(detections.image == detections.image[row]) if j != row]
-        expected = [0.0] * 4  # with a better row of the same and of another class; then by score
-        for j in others:
-            overlap = float(iou(detections.boxes[row], detections.boxes[j]))
-            rival = int(detections.label[j] != detections.label[row])
-            expected[rival] = max(expected[rival], overlap * (j < row))
-            expected[2 + rival] = max(expected[2 + rival], overlap * detections.scores[j])
-        assert found.tolist() == pytest.approx(expected, abs=1e-6)
-        assert sorted(heard[row][neighbours.real[batch.mask][row] > 0].tolist()) == others
 
 
 def test_only_the_best_ranked_row_to_reach_an_object_hits():

@@ -8,7 +8,6 @@ from hypothesis import strategies as st
 from torch import nn
 from torch.testing import assert_close
 
-from benchmarks.thesis_speed import plain_pairwise
 from lightning_ctx.core.errors import InputError
 from lightning_ctx.modules import MODULES
 from lightning_ctx.networks import build_network
@@ -36,7 +35,9 @@ config = cache(compose_config)
 
 
 def untrained(name):
-    return build_network(CLASSES, **config(name)["model"]["network"]).eval().requires_grad_(False)
+    settings = config(name)["model"]["network"]
+    settings = settings | {"pooling": "mean"} if name == "pairwise_mlp" else settings
+    return build_network(CLASSES, **settings).eval().requires_grad_(False)
 
 
 @cache
@@ -69,18 +70,25 @@ def test_padding_and_row_order_change_no_score(name, images, random):
         assert_close(alone, logits[order], atol=1e-4, rtol=1e-4)
 
 
-@given(image_lists)
-def test_the_factored_pairwise_model_equals_equation_3(images):
-    model, batch = network("pairwise_mlp"), batch_of(images)
+@pytest.mark.parametrize("pooling", ["sum", "mean"])
+@given(images=image_lists)
+def test_the_factored_pairwise_model_equals_equation_3(pooling, images):
+    model = build_network(CLASSES, "pairwise_mlp", hidden=32, pooling=pooling).eval()
+    model.load_state_dict(network("pairwise_mlp").state_dict())
     f = nn.Sequential(model.first, nn.ReLU(), model.middle, nn.ReLU(), model.last)
-    for found in (model(batch), plain_pairwise(model, batch)):
-        for image, logits in zip(images, found, strict=True):
-            for i, (query, own, _) in enumerate(image):
-                total = torch.zeros(CLASSES + 1)
-                for box, vector, _ in image[:i] + image[i + 1 :]:
-                    relation = [name in regions_by_definition(query, box) for name in REGIONS]
-                    total += f(torch.tensor([*own, *vector, *relation]))
-                assert_close(logits[i] / model.output_scale, total, atol=1e-4, rtol=1e-4)
+    for image, logits in zip(images, model(batch_of(images)), strict=True):
+        for i, (query, own, _) in enumerate(image):
+            terms = []
+            for box, vector, _ in image[:i] + image[i + 1 :]:
+                relation = [name in regions_by_definition(query, box) for name in REGIONS]
+                terms.append(f(torch.tensor([*own, *vector, *relation])))
+            if pooling == "sum":
+                expected = sum(terms, torch.zeros(CLASSES + 1)) / 99
+            elif terms:
+                expected = sum(terms) / len(terms)
+            else:
+                expected = f(torch.tensor(own + [0.0] * (CLASSES + len(REGIONS))))
+            assert_close(logits[i], expected, atol=1e-5, rtol=1e-4)
 
 
 def test_the_gated_model_equals_equation_2():
@@ -95,7 +103,7 @@ def test_the_gated_model_equals_equation_2():
 
 @pytest.mark.parametrize("name", NAMES)
 def test_an_untrained_network_follows_the_detector(name):
-    batch = batch_of(random_images(0, 100))
+    batch = batch_of(random_images(0, 130, 100, 7, 1))
     logits = untrained(name)(batch)
     assert_close(
         logits[..., :-1], SLOPE * (batch.class_scores.float() - EVEN_SCORE), atol=1e-4, rtol=0

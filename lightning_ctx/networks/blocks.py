@@ -1,0 +1,42 @@
+"""Work on pairs of rows a block at a time, so that memory grows with the rows, not their square."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+ROWS_PER_BLOCK = 128  # most images are one block; against 5,000 rows, a pair tensor has 2.6 MB
+
+
+def in_blocks(
+    work: Callable[[Tensor], tuple[Tensor, ...]], rows: Tensor, dim: int
+) -> tuple[Tensor, ...]:
+    """`work(rows)`, run on a few rows at a time. Input and outputs have their rows along `dim`."""
+    if torch.compiler.is_exporting():
+        return _in_scanned_blocks(work, rows, dim)
+    if rows.shape[dim] <= ROWS_PER_BLOCK:
+        return work(rows)
+    results = [work(block) for block in rows.split(ROWS_PER_BLOCK, dim)]
+    return tuple(torch.cat(parts, dim) for parts in zip(*results, strict=True))
+
+
+def _in_scanned_blocks(
+    work: Callable[[Tensor], tuple[Tensor, ...]], rows: Tensor, dim: int
+) -> tuple[Tensor, ...]:
+    """Exporting a Python loop would fix the number of blocks; `scan` becomes ONNX's own loop."""
+    from torch._higher_order_ops import scan
+
+    length = rows.shape[dim]
+    blocks = (length + ROWS_PER_BLOCK - 1) // ROWS_PER_BLOCK
+    size = (length + blocks - 1) // blocks
+    positions = torch.arange(blocks)[:, None] * size + torch.arange(size)
+
+    def step(unused: Tensor, block: Tensor) -> tuple[Tensor, tuple[Tensor, ...]]:
+        return unused.clone(), work(rows.index_select(dim, block))
+
+    # Blocks are of one size, so the last may repeat the last row.
+    _, results = scan(step, rows.new_zeros(()), positions.clamp(max=length - 1))
+    return tuple(
+        result.movedim(0, dim).flatten(dim, dim + 1).index_select(dim, torch.arange(length))
+        for result in results
+    )
