@@ -1,6 +1,6 @@
 """`detect` against the stored rows of coco/detr: python -m benchmarks.detect
 
-It downloads facebook/detr-resnet-50, and takes about half a minute on one core.
+It needs the `detect` extra, downloads facebook/detr-resnet-50, and takes about half a minute.
 """
 
 import tempfile

@@ -5,20 +5,19 @@ import pytest
 import torch
 from PIL import Image
 
-from benchmarks.detect import STORED_SETTINGS, gaps
 from lightning_ctx import InputError, formats
+from lightning_ctx.core.geometry import to_corners
 from lightning_ctx.detect import Detector
 from tests.cli.commands import run
+from tests.detect.tiny import BY_SIDES, NAMES, PADDED, QUERIES, SQUARE, save_tiny, transformers
 from tests.formats.models import save_random_model
-
-transformers = pytest.importorskip("transformers")
-NAMES = ("cat", "dog", "owl")
 
 
 @pytest.fixture(scope="module")
 def detr(shared):
     from huggingface_hub import hf_hub_download
 
+    pytest.importorskip("timm")
     name = "facebook/detr-resnet-50"
     try:
         hf_hub_download(name, "model.safetensors")
@@ -28,41 +27,26 @@ def detr(shared):
 
 
 def test_detr_gives_the_stored_rows_and_rescore_takes_them(shared, detr, tmp_path):
-    """On two images. `python -m benchmarks.detect` does all 24."""
     coco, out = shared / "data/coco", tmp_path / "detr.npz"
-    for picture in sorted((coco / "images").iterdir())[:2]:
-        shutil.copy(picture, tmp_path)
-    run("detect", tmp_path, "--model", detr, "--out", out, *STORED_SETTINGS)
-    found = gaps(out, coco / "detr.test.npz")
-    assert found["bbox"] < 0.1 and found["score"] < 0.001
-    assert found["class_scores"] < 0.002  # the stored ones are 0 below 0.001, and float16
+    shutil.copy(min((coco / "images").iterdir()), tmp_path)
+    run("detect", tmp_path, "--model", detr, "--out", out, "--short-side", 480, "--long-side", 800)
+    found, stored = np.load(out), np.load(coco / "detr.test.npz")
+    rows = np.flatnonzero(stored["image_id"] == found["image_id"][0])
+    rows = rows[np.argsort(-stored["score"][rows])][:20]
+    # The stored boxes are rounded to 0.1, and their class scores are 0 below 0.001.
+    for name, gap in {"category_id": 0, "bbox": 0.1, "score": 1e-3, "class_scores": 2e-3}.items():
+        assert found[name][:20] == pytest.approx(stored[name][rows], abs=gap), name
 
     _, detections = formats.read_pair(coco / "annotations.test.json.gz", out)
     model = save_random_model(tmp_path / "model", detections.classes, class_scores=True)
     run("rescore", model, out, "--out", tmp_path / "rescored.npz")
-    before, after = np.load(out), np.load(tmp_path / "rescored.npz")
-    assert [name for name in before if not np.array_equal(before[name], after[name])] == ["score"]
+    after = np.load(tmp_path / "rescored.npz")
+    assert [name for name in found if not np.array_equal(found[name], after[name])] == ["score"]
 
 
 @pytest.fixture(scope="module")
 def tiny(tmp_path_factory):
-    """The folder of a DETR with random weights, small enough to run many times."""
-    folder = tmp_path_factory.mktemp("tiny")
-    backbone = transformers.ResNetConfig(embedding_size=8, hidden_sizes=[8, 8], depths=[1, 1])
-    shape = {"layers": 1, "ffn_dim": 16, "attention_heads": 2}
-    config = transformers.DetrConfig(
-        backbone_config=backbone,
-        d_model=16,
-        num_queries=6,
-        init_std=0.3,
-        id2label=dict(enumerate(NAMES)),
-        **{f"{part}_{key}": shape[key] for part in ("encoder", "decoder") for key in shape},
-    )
-    torch.manual_seed(0)
-    transformers.DetrForObjectDetection(config).save_pretrained(folder)
-    size = {"shortest_edge": 32, "longest_edge": 64}
-    transformers.DetrImageProcessorPil(size=size).save_pretrained(folder)
-    return folder
+    return save_tiny(tmp_path_factory.mktemp("tiny"), "detr", BY_SIDES)
 
 
 @pytest.fixture
@@ -92,33 +76,71 @@ def assert_same(one, other):
         assert np.all(other[name] == close), name
 
 
-def test_rows_are_the_models_own_whatever_the_batch(detect, tiny, pictures):
+def test_rows_are_the_same_whatever_the_batch(detect):
     alone = detect("alone.npz")
     assert_same(alone, detect("batched.npz", "--batch-size", 4))
     assert tuple(alone["class_names"]) == NAMES
-    assert len(alone["score"]) == 20 * 6
+    assert len(alone["score"]) == 20 * QUERIES
 
-    inputs = transformers.DetrImageProcessorPil.from_pretrained(tiny)(
-        Image.open(pictures / "été 08.PNG"), return_tensors="pt"
-    )
+
+def post_processed(model, picture, frame):
+    """The rows that transformers' own guide would give, best first."""
+    processor = transformers.AutoImageProcessor.from_pretrained(model)
+    inputs = processor(Image.open(picture), return_tensors="pt")
     with torch.no_grad():
-        output = transformers.DetrForObjectDetection.from_pretrained(tiny)(**inputs)
-    scores = output.logits[0].softmax(-1)[:, :-1]
-    order = scores.amax(1).argsort(descending=True)
-    x, y, w, h = (output.pred_boxes[0, order] * torch.tensor([50, 40, 50, 40])).numpy().T
-    rows = alone["image_id"] == "été 08"
-    assert alone["class_scores"][rows] == pytest.approx(scores[order].numpy(), abs=0.01)
-    assert alone["bbox"][rows] == pytest.approx(np.c_[x - w / 2, y - h / 2, w, h], abs=0.2)
+        output = transformers.AutoModelForObjectDetection.from_pretrained(model)(**inputs)
+    [rows] = processor.post_process_object_detection(output, threshold=0, target_sizes=[frame])
+    order = rows["scores"].argsort(descending=True, stable=True)
+    return {name: values[order].numpy() for name, values in rows.items()}
+
+
+@pytest.mark.parametrize(
+    ("kind", "preprocessing", "rows", "frame"),
+    [
+        ("detr", BY_SIDES, QUERIES, (40, 80)),
+        ("detr", PADDED, QUERIES, (40, 80)),
+        ("conditional_detr", BY_SIDES, QUERIES * len(NAMES), (40, 80)),
+        ("deformable_detr", PADDED, QUERIES * len(NAMES), (40, 80)),
+        ("rt_detr", SQUARE, QUERIES, (40, 80)),
+        ("rf_detr", SQUARE, QUERIES, (40, 80)),
+        # These never see where the padding starts, so their boxes are shares of the square.
+        ("rt_detr", PADDED, QUERIES, (80, 80)),
+        ("yolos", PADDED, QUERIES, (80, 80)),
+    ],
+)
+def test_rows_are_those_of_the_models_own_post_processing(
+    tmp_path, kind, preprocessing, rows, frame
+):
+    model, picture = save_tiny(tmp_path / "model", kind, preprocessing), tmp_path / "one.png"
+    Image.fromarray(np.random.default_rng(0).integers(256, size=(40, 80, 3), dtype="u1")).save(
+        picture
+    )
+    options = ("--min-score", 0, "--max-detections", rows)
+    run("detect", tmp_path, "--model", model, "--out", tmp_path / "out.npz", *options)
+    found, wanted = np.load(tmp_path / "out.npz"), post_processed(model, picture, frame)
+    assert len(found["score"]) == rows
+    assert found["category_id"].tolist() == wanted["labels"].tolist()
+    assert found["score"] == pytest.approx(wanted["scores"], abs=1e-6)
+    assert to_corners(found["bbox"]) == pytest.approx(wanted["boxes"], abs=1e-3)
+    own_class = found["class_scores"][np.arange(rows), found["category_id"]]
+    assert own_class == pytest.approx(found["score"], abs=1e-3)
+
+
+def test_rows_of_an_output_that_names_no_class_are_left_out(pictures, tmp_path):
+    model = save_tiny(tmp_path / "model", "conditional_detr", BY_SIDES, ("N/A", "dog", "owl"))
+    run("detect", pictures, "--model", model, "--out", tmp_path / "out.npz", "--min-score", 0)
+    found = np.load(tmp_path / "out.npz")
+    assert np.bincount(found["category_id"]).tolist() == [0, 20 * QUERIES, 20 * QUERIES]
 
 
 def test_an_interrupted_run_goes_on_where_it_stopped(detect, pictures, monkeypatch):
     whole, forward, seen = detect("whole.npz"), Detector.__call__, []
 
-    def stop_at_the_twelfth(self, pixels):
-        seen.append(len(pixels))
+    def stop_at_the_twelfth(self, inputs):
+        seen.append(len(inputs.pixel_values))
         if len(seen) == 12:
             raise OSError("stopped")
-        return forward(self, pixels)
+        return forward(self, inputs)
 
     monkeypatch.setattr(Detector, "__call__", stop_at_the_twelfth)
     for options, images_run in ([], 12), (["--max-detections", 2], 20):
