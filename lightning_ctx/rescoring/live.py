@@ -1,115 +1,104 @@
-"""Between torchvision's dicts of tensors or arrays and `Detections`."""
+"""From live predictions to `Detections`, with the checks that files get, and back."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeVar
 
 import numpy as np
-import torch
 
-from lightning_ctx.core.detections import (
-    MAX_DETECTIONS_PER_IMAGE,
-    Array,
-    Classes,
-    Detections,
-    Images,
-)
+from lightning_ctx.core.detections import MAX_DETECTIONS_PER_IMAGE, Array, Detections, Images
 from lightning_ctx.core.errors import InputError
 from lightning_ctx.core.geometry import from_corners, to_corners
+from lightning_ctx.formats import values
+from lightning_ctx.rescoring.live_classes import LiveClasses
+from lightning_ctx.rescoring.live_objects import LiveImage, Update, column, live_image, to_numpy
 
-ImagePredictions = Mapping[str, Any]
+Result = TypeVar("Result")
 
 
-def from_predictions(
-    predictions: Sequence[ImagePredictions], image_sizes: Any, classes: Classes, class_scores: bool
-) -> Detections:
-    sizes = _to_numpy(image_sizes, "image_sizes").astype(np.float64)
-    if sizes.size != 2 * len(predictions) or not (np.isfinite(sizes) & (sizes > 0)).all():
-        raise InputError(
-            f"image_sizes needs a positive (height, width) for {len(predictions)} images"
+class LiveBatch:
+    """The images of one call. Their rows stand one after another in `detections`."""
+
+    def __init__(
+        self, given: Sequence[Any], image_sizes: Any, classes: LiveClasses, class_scores: bool
+    ) -> None:
+        self.classes = classes
+        self.images = _for_each_image(live_image, given)
+        labels = _for_each_image(classes.labels, self.images)
+        sizes, counts = _sizes(self.images, image_sizes), [len(label) for label in labels]
+        if max(counts) > MAX_DETECTIONS_PER_IMAGE:
+            limit = f"{MAX_DETECTIONS_PER_IMAGE:,}"
+            raise InputError(
+                f"image {np.argmax(counts)}: more detections than the limit of {limit}"
+            )
+        self.image = np.arange(len(counts)).repeat(counts)
+        corners = np.concatenate([image.corners for image in self.images], dtype=np.float64)
+        scores = np.concatenate([image.scores for image in self.images], dtype=np.float64)
+        values.check_finite(corners, self._where)
+        values.check_scores(scores, self._where)
+        boxes = from_corners(corners)
+        values.check_boxes(boxes, self.image, sizes, self._where, given_as="xyxy")
+        vectors = None
+        if class_scores and any(image.class_scores is not None for image in self.images):
+            vectors = np.concatenate(_for_each_image(self._vectors, self.images), dtype=np.float16)
+            values.check_class_scores(vectors, self._where)
+        self.detections = Detections(
+            images=Images.numbered(sizes),
+            classes=classes.classes,
+            image=self.image,
+            label=np.concatenate(labels),
+            boxes=boxes,
+            scores=scores,
+            class_scores=vectors,
         )
-    scores, counts = _column(predictions, "scores", ())
-    corners, _ = _column(predictions, "boxes", (4,), counts)
-    numbers, _ = _column(predictions, "labels", (), counts)
-    image = np.repeat(np.arange(len(predictions)), counts)
-    vectors = None
-    if class_scores and any("class_scores" in entry for entry in predictions):
-        vectors, _ = _column(predictions, "class_scores", (len(classes),), counts)
-        vectors = vectors.astype(np.float16)
 
-    known = np.array(classes.detector_ids or classes.ids)
-    by_number = np.argsort(known)
-    label = by_number.take(np.searchsorted(known, numbers, sorter=by_number), mode="clip")
-    checks = {
-        "a box that is not finite": np.isfinite(corners).all(axis=1),
-        "a score outside 0 to 1": (scores >= 0) & (scores <= 1),
-        "a label that is not among the model's classes": known[label] == numbers,
-    }
-    if vectors is not None:
-        checks["class scores outside 0 to 1"] = ((vectors >= 0) & (vectors <= 1)).all(axis=1)
-    for cause, sound in checks.items():
-        if not sound.all():
-            row = int(sound.argmin())
-            raise InputError(f"image {image[row]}, row {row - sum(counts[: image[row]])}: {cause}")
-    if max(counts, default=0) > MAX_DETECTIONS_PER_IMAGE:
-        raise InputError(f"an image has more than {MAX_DETECTIONS_PER_IMAGE:,} detections")
-    images = Images.numbered(sizes.reshape(-1, 2)[:, ::-1])
-    boxes = from_corners(corners.astype(np.float64))
-    return Detections(images, classes, image, label, boxes, scores.astype(np.float64), vectors)
+    def _vectors(self, image: LiveImage) -> Array:
+        shape = (len(image.scores), len(self.classes.classes))
+        return column(image.class_scores, "class_scores", shape)
+
+    def _where(self, row: int) -> str:
+        return f"image {self.image[row]}, row {row - np.searchsorted(self.image, self.image[row])}"
+
+    def updated(self, rescored: Detections, keep: Array | None) -> Iterator[Any]:
+        """Each image as it was given, with the values of `rescored` and only the rows to `keep`."""
+        moved = rescored.boxes is not self.detections.boxes
+        relabelled = rescored.label is not self.detections.label
+        start = 0
+        for image in self.images:
+            rows = slice(start, start + len(image.scores))
+            start, numbers, names = rows.stop, None, None
+            if relabelled:
+                numbers, names = self.classes.spelled(rescored.label[rows], image.class_names())
+            corners = to_corners(rescored.boxes[rows]) if moved else None
+            kept = None if keep is None else keep[rows]
+            yield image.updated(Update(rescored.scores[rows], corners, numbers, names, kept))
 
 
-def to_predictions(
-    predictions: Sequence[ImagePredictions], before: Detections, after: Detections
-) -> list[dict[str, Any]]:
-    changed = {"scores": after.scores}
-    if after.boxes is not before.boxes:
-        changed["boxes"] = to_corners(after.boxes)
-    if after.label is not before.label:
-        changed["labels"] = np.array(after.classes.detector_ids or after.classes.ids)[after.label]
-    results, start = [], 0
-    for entry, end in zip(predictions, np.cumsum(after.counts()).tolist(), strict=True):
-        new = {key: _like(entry[key], values[start:end]) for key, values in changed.items()}
-        results.append({**entry, **new})
-        start = end
+def _for_each_image(read: Callable[[Any], Result], images: Sequence[Any]) -> list[Result]:
+    """Errors name the image."""
+    results = []
+    for number, image in enumerate(images):
+        try:
+            results.append(read(image))
+        except InputError as error:
+            raise InputError(f"image {number}: {error}") from None
     return results
 
 
-def _to_numpy(values: Any, key: str) -> Array:
-    if isinstance(values, torch.Tensor):
-        return (values.float() if values.dtype == torch.bfloat16 else values).numpy(force=True)
-    try:
-        return np.asarray(values, np.float64)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"{key!r} must hold numbers, in rows of equal length") from error
-
-
-def _column(
-    predictions: Sequence[ImagePredictions],
-    key: str,
-    row_shape: tuple[int, ...],
-    counts: list[int] | None = None,
-) -> tuple[Array, list[int]]:
-    parts, found = [np.empty((0, *row_shape), np.float32)], []
-    for number, entry in enumerate(predictions):
-        count = None if counts is None else counts[number]
-        if key not in entry and count != 0:
-            raise InputError(f"image {number} has no {key!r}")
-        values = _to_numpy(entry.get(key, ()), key)
-        count = values.size if count is None else count
-        if count or values.size:
-            if values.shape != (count, *row_shape):
-                wanted = (count, *row_shape)
-                raise InputError(f"image {number}: {key!r} has shape {values.shape}, not {wanted}")
-            parts.append(values)
-        found.append(count)
-    return np.concatenate(parts), found
-
-
-def _like(given: Any, values: Array) -> Any:
-    """`values` in the container of `given`. Floats get at least 32 bits: fewer would tie scores."""
-    if values.dtype.kind == "f":
-        wide = getattr(given, "dtype", None) in (torch.float64, np.float64, None)
-        values = values.astype(np.float64 if wide else np.float32)
-    if isinstance(given, torch.Tensor):
-        tensor = torch.from_numpy(values)
-        return tensor if given.is_cpu else tensor.to(given.device)
-    return values
+def _sizes(images: list[LiveImage], image_sizes: Any) -> Array:
+    """(I, 2) width and height, from `image_sizes` or else from the objects."""
+    own = [image.size for image in images]
+    if image_sizes is None and None not in own:
+        image_sizes = own
+    sizes = to_numpy(() if image_sizes is None else image_sizes, "image_sizes")
+    fits = sizes.size == 2 * len(images) and sizes.shape[-1] == 2
+    if not (fits and 0 < sizes.min() <= sizes.max() <= values.MAX_PIXELS):
+        raise InputError(
+            f"image_sizes needs a positive (height, width) for each image, and there are {len(own)}"
+        )
+    sizes = sizes.reshape(-1, 2)
+    for number, (size, stated) in enumerate(zip(own, sizes.tolist(), strict=True)):
+        if size is not None and list(size) != stated:
+            raise InputError(
+                f"image {number}: its (height, width) is {size}, unlike in image_sizes"
+            )
+    return sizes[:, ::-1].astype(np.float64)

@@ -4,23 +4,52 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, overload
-
-import torch
+from typing import TYPE_CHECKING, Any, Protocol
 
 from lightning_ctx.core.detections import Classes, Detections
-from lightning_ctx.rescoring.live import ImagePredictions, from_predictions, to_predictions
-from lightning_ctx.rescoring.saved_model import ModelCard, load_model
-from lightning_ctx.rescoring.torch_model import TorchModel
+from lightning_ctx.core.errors import InputError
+from lightning_ctx.rescoring.card import ModelCard
+from lightning_ctx.rescoring.live import LiveBatch
+from lightning_ctx.rescoring.live_classes import LiveClasses
+
+if TYPE_CHECKING:
+    import torch
+
+
+class Model(Protocol):
+    card: ModelCard
+
+    def rescore(self, detections: Detections, refine_boxes: bool, relabel: bool) -> Detections: ...
 
 
 class Rescorer:
-    def __init__(self, model: TorchModel) -> None:
+    """Gives a detector's boxes new scores, from the other boxes in their image.
+
+    Example:
+        rescorer = Rescorer.load("model")  # or "model.onnx"
+        result = rescorer(yolo(frame, conf=0.01)[0], keep=True)
+        rows = rescorer(np.array([[48, 240, 195, 371, 0.91, 0]]), image_sizes=(500, 353))
+    """
+
+    def __init__(self, model: Model) -> None:
         self.model = model
+        self._live_classes = LiveClasses(model.card.classes)
 
     @classmethod
     def load(cls, path: str | Path, device: str | torch.device = "cpu") -> Rescorer:
-        card, network = load_model(Path(path))
+        """Load the folder that `fit` saved, or, without torch, the file that `export` wrote."""
+        path = Path(path)
+        if path.suffix.lower() == ".onnx" and not path.is_dir():
+            from lightning_ctx.rescoring.exported_model import ExportedModel
+
+            if str(device) != "cpu":
+                raise InputError(f"{path}: runs on the CPU; for {device}, load the model's folder")
+            return cls(ExportedModel.load(path))
+
+        from lightning_ctx.rescoring.saved_model import load_model
+        from lightning_ctx.rescoring.torch_model import TorchModel
+
+        card, network = load_model(path)
         return cls(TorchModel(card, network.to(device)))
 
     @property
@@ -37,26 +66,35 @@ class Rescorer:
         """The same rows in the same order, with new scores; new boxes or labels only if asked."""
         return self.model.rescore(detections, refine_boxes, relabel)
 
-    @overload
     def __call__(
-        self, predictions: ImagePredictions, image_sizes: Any, **options: bool
-    ) -> dict[str, Any]: ...
+        self,
+        predictions: Any,
+        image_sizes: Any = None,
+        *,
+        refine_boxes: bool = False,
+        relabel: bool = False,
+        keep: bool = False,
+    ) -> Any:
+        """Rescore one image's predictions, or a list of them. The input is not changed.
 
-    @overload
-    def __call__(
-        self, predictions: Sequence[ImagePredictions], image_sizes: Any, **options: bool
-    ) -> list[dict[str, Any]]: ...
+        Args:
+            predictions: Ultralytics' `Results`, supervision's `Detections`, an N x 6 array or
+                tensor (x1, y1, x2, y2, score, class), or a dict of `boxes`, `scores` and `labels`.
+                Boxes are xyxy in pixels.
+            image_sizes: A (height, width) for each image. `Results` have their own.
+            refine_boxes: Also move each box to where the model puts it.
+            relabel: Let a model that predicts classes change the labels.
+            keep: Drop the rows under the model's thresholds, from every field that has rows.
 
-    def __call__(self, predictions: Any, image_sizes: Any, **options: bool) -> Any:
-        """Rescore one image's dict, or a list of them, in torchvision's convention.
-
-        A dict has `boxes` (xyxy pixels), `scores`, `labels` (category ids as the detector numbers
-        them) and perhaps `class_scores`, as torch tensors or NumPy arrays. `image_sizes` has a
-        (height, width) for each. Options are `refine_boxes` and `relabel`. New dicts come back,
-        of the same kind, order and device; the input is not changed.
+        Returns:
+            New objects of the same kind, on the same device, with their rows in the same order.
         """
         single = not isinstance(predictions, Sequence)
         images = [predictions] if single else predictions
-        before = from_predictions(images, image_sizes, self.classes, self.card.class_scores)
-        results = to_predictions(images, before, self.rescore(before, **options))
+        if not images:
+            return []
+        batch = LiveBatch(images, image_sizes, self._live_classes, self.card.class_scores)
+        rescored = self.rescore(batch.detections, refine_boxes, relabel)
+        kept = self.card.keep(rescored, refine_boxes, relabel) if keep else None
+        results = list(batch.updated(rescored, kept))
         return results[0] if single else results
