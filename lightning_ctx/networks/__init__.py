@@ -14,7 +14,4 @@ for _file in pkgutil.iter_modules(__path__):
 def build_network(classes: int, key: str, **settings: Any) -> Network:
     if key not in NETWORKS:
         raise InputError(f"unknown network {key!r}; known: {', '.join(sorted(NETWORKS))}")
-    try:
-        return NETWORKS[key](classes, **settings).float()  # as batches, whatever torch's default
-    except TypeError as error:
-        raise InputError(f"bad settings for the network {key!r}: {error}") from error
+    return NETWORKS[key](classes, **settings).float()  # as batches are, whatever torch's default

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from lightning_ctx.batch import Batch
+from lightning_ctx.core.bounds import Positive, Share
 from lightning_ctx.core.errors import InputError
 from lightning_ctx.networks.base import PAPERS_TOP, Network, Prediction
 
@@ -99,7 +100,7 @@ class HeatmapFcn(Network, key="heatmap_fcn"):
     images_at_once = 8  # with a thousand classes, one image has 16 MB of maps
 
     def __init__(
-        self, classes: int, grid: int, widths: tuple[int, ...], flatten_scores: float
+        self, classes: int, grid: Positive, widths: tuple[Positive, ...], flatten_scores: Share
     ) -> None:
         super().__init__(classes)
         if not widths or grid <= 0 or grid % 2 ** len(widths):

@@ -6,6 +6,7 @@ from torch.nn import functional
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 from lightning_ctx.batch import Batch
+from lightning_ctx.core.bounds import Positive, Share
 from lightning_ctx.networks.base import Network, Prediction
 
 
@@ -13,7 +14,7 @@ class Recurrent(Network, key="recurrent"):
     """A bidirectional GRU over the detections, then self-attention. Gives scores (B, N)."""
 
     def __init__(
-        self, classes: int, width: int, layers: int, head_width: int, shuffle: float
+        self, classes: int, width: Positive, layers: Positive, head_width: Positive, shuffle: Share
     ) -> None:
         super().__init__(classes)
         self.shuffle = shuffle  # the share of training images read in random order

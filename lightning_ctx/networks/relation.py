@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from lightning_ctx.batch import Batch
+from lightning_ctx.core.bounds import Count, Positive
 from lightning_ctx.core.detections import Annotations
 from lightning_ctx.core.geometry import to_corners
 from lightning_ctx.metrics.matching import IOU_THRESHOLDS
@@ -142,10 +143,10 @@ class Relation(Network, key="relation"):
     def __init__(
         self,
         classes: int,
-        width: int,
-        edge_width: int,
-        neighbours: int,
-        rounds: int,
+        width: Positive,
+        edge_width: Positive,
+        neighbours: Positive,
+        rounds: Count,
         overlaps: bool,
         scene: bool,
         company: bool,

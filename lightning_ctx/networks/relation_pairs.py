@@ -137,9 +137,13 @@ def relatedness(pairs: Pairs) -> Tensor:
     ours, theirs = pairs.ours, pairs.theirs
     across, down = (ours.centre - theirs.centre).abs_().split(1)
     reach = ours.extent.sum(0, keepdim=True)  # the distance at which nearness is a half
-    nearness = reach / (across + down).add_(reach)
-    overlap = pairs.iou + pairs.same_class_iou
-    return overlap.addcmul_(nearness, pairs.other_row, value=NEARNESS_WEIGHT).mul_(theirs.appeal)
+    nearness = (NEARNESS_WEIGHT * reach) / (across + down).add_(reach)
+    return (
+        nearness.mul_(pairs.other_row)
+        .add_(pairs.iou)
+        .add_(pairs.same_class_iou)
+        .mul_(theirs.appeal)
+    )
 
 
 @dataclass

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from lightning_ctx.batch import Batch
+from lightning_ctx.core.bounds import Count, Share
 from lightning_ctx.core.errors import InputError
 from lightning_ctx.networks.base import PAPERS_TOP, Network, Prediction
 from lightning_ctx.networks.blocks import in_blocks
@@ -91,8 +92,8 @@ class Mlp(Classifier, key="mlp"):
     def __init__(
         self,
         classes: int,
-        hidden: int,
-        dropout: float = 0.0,
+        hidden: Count,
+        dropout: Share = 0.0,
         regions: tuple[RegionKind, ...] = tuple(REGION_KINDS),
         binary: bool = False,
         oracle: bool = False,
@@ -146,8 +147,8 @@ class GatedMlp(Mlp, key="gated_mlp"):
     def __init__(
         self,
         classes: int,
-        hidden: int,
-        dropout: float = 0.0,
+        hidden: Count,
+        dropout: Share = 0.0,
         branch: Literal["mlp", "single_fc", "mu_sigma"] = "mlp",
         regions: tuple[RegionKind, ...] = tuple(REGION_KINDS),
         binary: bool = False,
@@ -189,8 +190,8 @@ class PairwiseMlp(Classifier, key="pairwise_mlp"):
     def __init__(
         self,
         classes: int,
-        hidden: int,
-        dropout: float = 0.0,
+        hidden: Count,
+        dropout: Share = 0.0,
         pooling: Literal["sum", "mean"] = "sum",
     ) -> None:
         super().__init__(classes)
