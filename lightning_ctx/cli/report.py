@@ -1,8 +1,11 @@
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
+from lightning_ctx.cli.evaluate import THRESHOLD_HELP, MaxDetections, Resamples, check_out
 from lightning_ctx.cli.options import (
     AnnotationsPath,
     BaselinePath,
@@ -12,6 +15,11 @@ from lightning_ctx.cli.options import (
     ImagesPath,
 )
 from lightning_ctx.core.errors import InputError
+
+if TYPE_CHECKING:
+    from lightning_ctx.core.detections import Detections
+    from lightning_ctx.report.influence import Rescore
+    from lightning_ctx.rescoring.rescorer import Rescorer
 
 
 def report(
@@ -26,17 +34,15 @@ def report(
         Path | None,
         Option(help="The model that rescored the baseline, to show which neighbours mattered."),
     ] = None,
-    resamples: Annotated[int, Option(min=1, help="For the intervals against a baseline.")] = 1000,
+    threshold: Annotated[float, Option(help=THRESHOLD_HELP)] = 0.25,
+    max_detections: MaxDetections = 100,
+    resamples: Resamples = 1000,
 ) -> None:
     """Write one HTML page on what changed, and whether it is more than noise."""
     from lightning_ctx import formats
-    from lightning_ctx.core.outputs import refuse_overwriting
-    from lightning_ctx.report import exports, wording, write_report
+    from lightning_ctx.report import wording, write_report
 
-    refuse_overwriting(out, [annotations, detections, baseline, images, classes, model])
-    exports.check_suffix(out, (".html", ".htm"))
-    if images and not images.exists():
-        raise InputError(f"{images}: no such file or folder")
+    check_out(out, (".html", ".htm"), images, [annotations, detections, baseline, classes, model])
     rescorer = None
     if model:
         if not baseline:
@@ -48,11 +54,16 @@ def report(
     truth, after = formats.read_pair(
         annotations, detections, images=images, classes=classes, group=group, model_classes=known
     )
-    before = None
+    before, rescore = None, None
     if baseline:
         before = formats.read_detections(
             baseline, truth, images=images, classes=classes, model_classes=known
         )
+        if rescorer and not (rescore := _as_it_was_run(rescorer, before, after)):
+            raise InputError(
+                f"{model} did not make the scores of {detections} from {baseline}, so it cannot "
+                "explain them. Give the model that did, or leave out --model"
+            )
     analysis = write_report(
         out,
         truth,
@@ -60,9 +71,29 @@ def report(
         before,
         title=detections.name + (f" against {baseline.name}" if baseline else ""),
         image_dir=images,
-        rescore=rescorer.rescore if rescorer else None,
+        rescore=rescore,
         resamples=resamples,
+        threshold=threshold,
+        max_detections=max_detections,
     )
-    if analysis.interval:
-        print(wording.conclusion(analysis.interval))
+    evaluations = {name: side.evaluation for name, side in analysis.sides.items()}
+    lines = wording.conclusions(analysis.changes) if analysis.changes else []
+    for line in filter(None, [*lines, wording.describe_cap(evaluations, max_detections)]):
+        print(line)
     print(f"wrote {out}")
+
+
+def _as_it_was_run(
+    rescorer: "Rescorer", baseline: "Detections", detections: "Detections"
+) -> "Rescore | None":
+    """The model with the options under which it gives the detections' scores, if there are any."""
+    from lightning_ctx.report.influence import made_the_scores
+
+    if made_the_scores(rescorer.rescore, baseline, detections):
+        return rescorer.rescore
+    for refine_boxes, relabel in ((True, False), (False, True), (True, True)):
+        rescore = partial(rescorer.rescore, refine_boxes=refine_boxes, relabel=relabel)
+        with suppress(InputError):  # the model does not have that option
+            if made_the_scores(rescore, baseline, detections):
+                return rescore
+    return None

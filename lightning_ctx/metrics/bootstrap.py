@@ -55,6 +55,16 @@ class Interval:
 class Intervals:
     figures: dict[str, Interval]
     per_class: dict[str, list[Interval]]
+    before: dict[str, Array]  # (1 + R,) each of the figures, on the whole set and each resample
+    after: dict[str, Array]
+
+    def __or__(self, other: "Intervals") -> "Intervals":
+        return Intervals(
+            self.figures | other.figures,
+            self.per_class | other.per_class,
+            self.before | other.before,
+            self.after | other.after,
+        )
 
 
 def paired_bootstrap(
@@ -82,15 +92,17 @@ def paired_intervals(
 ) -> Intervals:
     """As `paired_bootstrap`, also for AP50, AP75 and each class."""
     counts = whole_and_resamples(annotations.images, resamples, seed)
-    old_means, old_classes = _resampled(annotations, before, counts, limit)
-    new_means, new_classes = _resampled(annotations, after, counts, limit)
-    means, groups = new_means - old_means, count_groups(annotations.images)
-    figures = {"AP": means.mean(axis=1), "AP50": means[:, 0], "AP75": means[:, 5]}
-    classes = zip((new_classes - old_classes).T, groups_per_class(annotations), strict=True)
-    return Intervals(
-        {name: Interval.paired(changes, groups, level) for name, changes in figures.items()},
-        {"AP": [Interval.paired(changes, count, level) for changes, count in classes]},
+    old_areas, old_classes = _resampled(annotations, before, counts, limit)
+    new_areas, new_classes = _resampled(annotations, after, counts, limit)
+    old, new = (
+        {"AP": areas.mean(axis=1), "AP50": areas[:, 0], "AP75": areas[:, 5]}
+        for areas in (old_areas, new_areas)
     )
+    groups = count_groups(annotations.images)
+    figures = {name: Interval.paired(new[name] - old[name], groups, level) for name in old}
+    classes = zip((new_classes - old_classes).T, groups_per_class(annotations), strict=True)
+    per_class = {"AP": [Interval.paired(changes, count, level) for changes, count in classes]}
+    return Intervals(figures, per_class, old, new)
 
 
 def count_groups(images: Images) -> int:

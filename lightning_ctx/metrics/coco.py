@@ -9,23 +9,28 @@ import numpy as np
 from lightning_ctx.core.detections import Annotations, Array, Boxes, Detections
 from lightning_ctx.core.errors import InputError
 
+RECALL_LIMITS = (1, 10, 100)
+
 
 def coco_tables(
-    annotations: Annotations, detections: Detections, backend: str
-) -> tuple[Array, Array]:
-    """Precision (IoU, recall, class, size) at limit 100, and recall (IoU, class, size, limit).
+    annotations: Annotations, detections: Detections, backend: str, limit: int
+) -> tuple[Array, dict[int, Array]]:
+    """Precision (IoU, recall, class, size) at the limit, and recall (IoU, class, size) by limit.
 
-    Sizes are all, small, medium and large; limits 1, 10 and 100. NaN where there is no object.
+    Sizes are all, small, medium and large. NaN where there is no object.
     """
     if backend not in BACKENDS:
         raise InputError(f"unknown evaluator {backend!r}: choose from {', '.join(BACKENDS)}")
+    limits = sorted({*RECALL_LIMITS, limit})
     with redirect_stdout(io.StringIO()):
         evaluator = BACKENDS[backend](annotations, detections)
+        evaluator.params.maxDets = limits
         evaluator.evaluate()
         evaluator.accumulate()
     tables = evaluator.eval
-    precision, recall = tables["precision"][..., -1], tables["recall"]
-    return np.where(precision < 0, np.nan, precision), np.where(recall < 0, np.nan, recall)
+    precision, recall = tables["precision"][..., limits.index(limit)], tables["recall"]
+    recalls = np.moveaxis(np.where(recall < 0, np.nan, recall), -1, 0)
+    return np.where(precision < 0, np.nan, precision), dict(zip(limits, recalls, strict=True))
 
 
 def _hotcoco(annotations: Annotations, detections: Detections) -> Any:

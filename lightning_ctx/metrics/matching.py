@@ -21,6 +21,12 @@ class Matches:
     iou: Array  # (N,) a hit's IoU at the first threshold, else 0
 
 
+def most_rows(detections: Detections) -> int:
+    """The most rows that one class has on one image, which is what COCO's limit applies to."""
+    cell = detections.image * len(detections.classes) + detections.label
+    return int(np.unique(cell, return_counts=True)[1].max(initial=0))
+
+
 def match(
     annotations: Annotations,
     detections: Detections,

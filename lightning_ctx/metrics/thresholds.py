@@ -24,6 +24,7 @@ from lightning_ctx.metrics.ranking import AT_50, ratio
 
 USUAL_THRESHOLD = 0.25
 THRESHOLD_FIGURES = ("precision", "recall", "F1", "false_alarms")
+AT_EQUAL_RECALL = "false_alarms_at_equal_recall"
 
 Threshold = float | Array  # one for all classes, or (C,)
 
@@ -141,7 +142,7 @@ class EqualRecall:
 
 @dataclass(frozen=True)
 class ThresholdChanges:
-    intervals: Intervals  # of each of `THRESHOLD_FIGURES`, pooled and for each class
+    intervals: Intervals  # of `THRESHOLD_FIGURES`, pooled and by class, and `AT_EQUAL_RECALL`
     equal_recall: EqualRecall
 
 
@@ -162,29 +163,35 @@ def paired_changes(
     new = after.tally(threshold if after_threshold is None else after_threshold, counts)
     groups, class_groups = count_groups(truth.images), groups_per_class(truth)
 
-    old_pooled, new_pooled = old.pooled(), new.pooled()
-    old_classes, new_classes = old.per_class(), new.per_class()
-    pooled, per_class = {}, {}
+    old_classes, new_classes, per_class = old.per_class(), new.per_class(), {}
     for name in THRESHOLD_FIGURES:
-        pooled[name] = Interval.paired(new_pooled[name] - old_pooled[name], groups, level)
         # Any image can hold a false alarm, while the other figures rest on the class's objects.
         shown_by = np.full_like(class_groups, groups) if name == "false_alarms" else class_groups
         changes = zip((new_classes[name] - old_classes[name]).T, shown_by, strict=True)
         per_class[name] = [Interval.paired(change, count, level) for change, count in changes]
 
     hits = old.hits.sum(axis=1)
-    old_alarms = before.false_alarms_to_find(hits, counts)
-    new_alarms = after.false_alarms_to_find(hits, counts)
-    # Where `after` falls short of the recall it is the worse, and leaving that out would hide it.
-    changes = np.where(np.isnan(new_alarms), np.inf, new_alarms - old_alarms)
+    old_alarms, new_alarms = (side.false_alarms_to_find(hits, counts) for side in (before, after))
+    old_figures = old.pooled() | {AT_EQUAL_RECALL: old_alarms}
+    new_figures = new.pooled() | {AT_EQUAL_RECALL: new_alarms}
+    figures = {
+        name: Interval.paired(change_in(name, old_figures[name], new_figures[name]), groups, level)
+        for name in old_figures
+    }
     equal_recall = EqualRecall(
-        recall=float(old_pooled["recall"][0]),
+        recall=float(old_figures["recall"][0]),
         before=float(old_alarms[0]),
         after=float(new_alarms[0]),
         threshold=float(after.threshold_to_find(hits[:1], counts[:1])[0]),
-        change=Interval.paired(changes, groups, level),
+        change=figures[AT_EQUAL_RECALL],
     )
-    return ThresholdChanges(Intervals(pooled, per_class), equal_recall)
+    return ThresholdChanges(Intervals(figures, per_class, old_figures, new_figures), equal_recall)
+
+
+def change_in(figure: str, before: Array, after: Array) -> Array:
+    """A side that falls short of the recall is infinitely worse: leaving it out would hide that."""
+    falls_short = np.isnan(after) & (figure == AT_EQUAL_RECALL)
+    return np.where(falls_short, np.inf, after - before)
 
 
 def _drawn_by_class(counts: Array, image: Array, label: Array, classes: int) -> Array:

@@ -1,30 +1,38 @@
-"""Everything that a report shows, computed once for the page and for W&B."""
+"""Everything that a report shows, computed once for the page, for W&B and for `compare`."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from lightning_ctx.core.detections import Annotations, Detections
-from lightning_ctx.metrics.bootstrap import Interval, Intervals, paired_intervals
+from lightning_ctx.metrics.bootstrap import Interval, Intervals
+from lightning_ctx.metrics.changes import Changes, measure_changes
 from lightning_ctx.metrics.error_types import analyse_errors
+from lightning_ctx.metrics.matching import MAX_PER_IMAGE_AND_CLASS
 from lightning_ctx.metrics.summary import evaluate
 from lightning_ctx.metrics.thresholds import USUAL_THRESHOLD
-from lightning_ctx.report.cases import Gallery, Side, find_galleries
-from lightning_ctx.report.influence import Influence, Rescore, measure_influences
+from lightning_ctx.report.cases import Case, Gallery, Side, find_galleries
+from lightning_ctx.report.influence import Influence, Rescore, explain_cases
 from lightning_ctx.report.pictures import find_pictures
 
 
 @dataclass(frozen=True)
 class Analysis:
-    """Without a baseline there is only `after`, and no intervals or galleries."""
+    """Without a baseline there is only `after`, and no changes or galleries."""
 
     annotations: Annotations
+    threshold: float
+    limit: int | None  # on the rows of one class and image that count for AP
+    pictures: Mapping[int, Path]  # by position of the image
     after: Side
     before: Side | None
-    intervals: Intervals | None
+    changes: Changes | None
     galleries: dict[str, Gallery]
-    influences: dict[int, list[Influence]]  # by row of the baseline
-    pictures: Mapping[int, Path]  # by position of the image
+    influences: dict[Case, list[Influence]]  # of the cases whose score the model made
+
+    @property
+    def intervals(self) -> Intervals | None:
+        return self.changes.intervals if self.changes else None
 
     @property
     def interval(self) -> Interval | None:
@@ -47,20 +55,20 @@ def analyse(
     rescore: Rescore | None = None,
     resamples: int = 1000,
     threshold: float = USUAL_THRESHOLD,
+    limit: int | None = MAX_PER_IMAGE_AND_CLASS,
 ) -> Analysis:
     def side(rows: Detections) -> Side:
-        return Side(
-            rows,
-            evaluate(annotations, rows, threshold=threshold),
-            analyse_errors(annotations, rows),
-        )
+        evaluation = evaluate(annotations, rows, threshold=threshold, limit=limit)
+        return Side(rows, evaluation, analyse_errors(annotations, rows, limit))
 
     after, pictures = side(detections), find_pictures(annotations.images, image_dir)
     if baseline is None:
-        return Analysis(annotations, after, None, None, {}, {}, pictures)
+        return Analysis(annotations, threshold, limit, pictures, after, None, None, {}, {})
     before = side(baseline)
-    intervals = paired_intervals(annotations, baseline, detections, resamples)
+    changes = measure_changes(annotations, baseline, detections, threshold, resamples, limit)
     galleries = find_galleries(before, after, pictured=list(pictures))
-    rows = {case.before for gallery in galleries.values() for case in gallery.cases} - {-1}
-    influences = measure_influences(baseline, sorted(rows), rescore) if rescore and rows else {}
-    return Analysis(annotations, after, before, intervals, galleries, influences, pictures)
+    cases = [case for gallery in galleries.values() for case in gallery.cases]
+    influences = explain_cases(cases, baseline, detections, rescore) if rescore else {}
+    return Analysis(
+        annotations, threshold, limit, pictures, after, before, changes, galleries, influences
+    )

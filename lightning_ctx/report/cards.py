@@ -9,6 +9,7 @@ from lightning_ctx.core.geometry import to_corners
 from lightning_ctx.metrics.error_types import CORRECT, KINDS
 from lightning_ctx.report.analysis import Analysis
 from lightning_ctx.report.cases import Case, Side
+from lightning_ctx.report.reasons import reason
 
 MOST_BOXES = 40  # of each sort in a panel
 ASPECT = 4 / 3
@@ -36,27 +37,27 @@ class Panel:
 class Card:
     image: int
     caption: str
+    reason: str
     top: int  # the N of the case's class
     size: list[float]
     view: list[float]  # the part of the image to show, xywh
     objects: list[list[float]]
     panels: dict[str, Panel]
-    neighbours: list[tuple[Mark, float]] | None  # with their effects; None where not measured
+    neighbours: list[tuple[Mark, float]]  # with their effects
 
 
 def make_card(analysis: Analysis, case: Case) -> Card:
     truth, images = analysis.annotations, analysis.annotations.images
     rows = {"before": case.before, "after": case.after}
     panels = {name: _panel(side, case, rows[name]) for name, side in analysis.sides.items()}
-    neighbours = None
-    if analysis.before and case.before in analysis.influences:
-        influences = analysis.influences[case.before]
-        neighbours = [(_mark(analysis.before, each.row), each.effect) for each in influences]
+    before, influences = analysis.sides["before"], analysis.influences.get(case)
+    neighbours = [(_mark(before, each.row), each.effect) for each in influences or []]
     subjects = [panel.subject for panel in panels.values() if panel.subject]
-    focus = np.array([mark.box for mark in [*subjects, *(mark for mark, _ in neighbours or [])]])
+    focus = np.array([mark.box for mark in [*subjects, *(mark for mark, _ in neighbours)]])
     return Card(
         image=case.image,
         caption=str(images.file_names[case.image] or f"image {images.ids[case.image]}"),
+        reason=reason(case, before, analysis.after, influences),
         top=int(truth.objects_per_class()[case.label]),
         size=images.sizes[case.image].tolist(),
         view=_view(focus, images.sizes[case.image]),
@@ -85,7 +86,7 @@ def _mark(side: Side, row: int) -> Mark:
         box=rows.boxes[row].clip([-np.inf, -np.inf, 0, 0]).round(2).tolist(),
         name=rows.classes.names[rows.label[row]],
         score=float(rows.scores[row]),
-        kind=KINDS[kind],
+        kind=KINDS[kind] if side.errors.rank[row] else "ignored",
         correct=bool(kind == CORRECT),
         rank=int(side.errors.rank[row]),
         shown=bool(side.errors.top[row]),

@@ -10,8 +10,13 @@ from lightning_ctx.report.plots import Key, Line
 EpochRows = Sequence[Mapping[str, Any]]
 
 
-def history_line(histories: Sequence[EpochRows], column: str, key: Key) -> list[Line]:
-    """A column's mean and range over runs, by epoch: one line, or none where no run has it."""
+def history_line(
+    histories: Sequence[EpochRows], column: str, key: Key, tested: Sequence[int | None] = ()
+) -> list[Line]:
+    """A column's mean and range over runs, by epoch: one line, or none where no run has it.
+
+    The `tested` epochs are marked.
+    """
     scale = 1 if column.endswith("loss") else 100
     by_epoch: dict[float, list[float]] = {}
     for row in (row for history in histories for row in history):
@@ -24,4 +29,5 @@ def history_line(histories: Sequence[EpochRows], column: str, key: Key) -> list[
         np.array([reduce(by_epoch[epoch]) for epoch in epochs])
         for reduce in (np.mean, np.min, np.max)
     )
-    return [Line(key, epochs, mean, (low, high) if len(histories) > 1 else None)]
+    marked = [place for place, epoch in enumerate(epochs) if epoch in tested]
+    return [Line(key, epochs, mean, (low, high) if len(histories) > 1 else None, marked)]

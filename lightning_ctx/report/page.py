@@ -6,20 +6,21 @@ import numpy as np
 
 from lightning_ctx.core.detections import Annotations, Detections
 from lightning_ctx.core.outputs import write_atomic
+from lightning_ctx.core.run_files import BASELINE, RESCORED
 from lightning_ctx.metrics.bootstrap import count_groups
 from lightning_ctx.metrics.error_types import KINDS
+from lightning_ctx.metrics.matching import MAX_PER_IMAGE_AND_CLASS
 from lightning_ctx.metrics.summary import AP_FIGURES, AR_FIGURES, LRP_FIGURES
-from lightning_ctx.metrics.thresholds import USUAL_THRESHOLD
-from lightning_ctx.report import plots
+from lightning_ctx.metrics.thresholds import THRESHOLD_FIGURES, USUAL_THRESHOLD
+from lightning_ctx.report import plots, wording
 from lightning_ctx.report.analysis import Analysis, analyse
 from lightning_ctx.report.cards import make_card
 from lightning_ctx.report.history import EpochRows, history_line
 from lightning_ctx.report.influence import NEAREST, SUREST, Rescore
 from lightning_ctx.report.pictures import load_thumbnails, to_jpeg
-from lightning_ctx.report.plots import BLUE, GREY, Chart, Key
+from lightning_ctx.report.plots import BLUE, GREY, Chart, Key, Line
 from lightning_ctx.report.rendering import render
-from lightning_ctx.report.tables import Cell, FigureTable, Points
-from lightning_ctx.report.wording import difference
+from lightning_ctx.report.tables import Cell, Columns, FigureTable, Number, listed_classes
 
 FIGURE_TABLES = {
     "Average precision": (*AP_FIGURES, "VOC_mAP"),
@@ -35,15 +36,21 @@ def write_report(
     baseline: Detections | None = None,
     *,
     title: str,
+    note: str = "",
     simulated: bool = False,
     upper_bound: bool = False,
     image_dir: Path | None = None,
     history: EpochRows | None = None,
+    tested_epoch: int | None = None,
     rescore: Rescore | None = None,
     resamples: int = 1000,
     threshold: float = USUAL_THRESHOLD,
+    max_detections: int | None = MAX_PER_IMAGE_AND_CLASS,
 ) -> Analysis:
-    """Write all that applies. `rescore` is the model that turned `baseline` into `detections`."""
+    """Write all that applies. `rescore` is the model that turned `baseline` into `detections`.
+
+    `note` stands under the verdict. `max_detections` of None takes AP over all rows.
+    """
     analysis = analyse(
         annotations,
         detections,
@@ -52,8 +59,10 @@ def write_report(
         rescore=rescore,
         resamples=resamples,
         threshold=threshold,
+        limit=max_detections,
     )
     sides = analysis.sides
+    evaluations = {name: side.evaluation for name, side in sides.items()}
     cases = {name: gallery.cases for name, gallery in analysis.galleries.items()}
     shown = {case.image for gallery in cases.values() for case in gallery}
     thumbnails = load_thumbnails(analysis.pictures, shown)
@@ -62,21 +71,26 @@ def write_report(
         title=title,
         simulated=simulated,
         upper_bound=upper_bound,
-        resamples=resamples,
+        note=note,
+        tested_epoch=tested_epoch,
         analysis=analysis,
         groups=count_groups(annotations.images),
         objects=annotations.objects_per_class(),
         figure_tables=[_figure_table(analysis, *table) for table in FIGURE_TABLES.items()],
+        threshold_table=_figure_table(analysis, "", THRESHOLD_FIGURES),
+        threshold_figures=THRESHOLD_FIGURES,
+        cap=wording.describe_cap(evaluations, max_detections),
         labels=_class_order(analysis),
         reach=_reach(analysis),
-        kinds=[Key(*kind) for kind in zip(KINDS, plots.KIND_COLOURS, strict=True)],
+        kinds=[Key(kind, plots.KIND_COLOURS[kind]) for kind in KINDS],
+        colours=plots.KIND_COLOURS,
         precision_charts=[
             plots.precision_chart(n, side.errors.curves) for n, side in sides.items()
         ],
         calibration_charts=plots.calibration_charts(
-            {name: side.evaluation.reliability for name, side in sides.items()}
+            {name: evaluation.reliability for name, evaluation in evaluations.items()}
         ),
-        training_charts=_training_charts(history or []),
+        training_charts=_training_charts(history or [], tested_epoch),
         cards={name: [make_card(analysis, case) for case in cases[name]] for name in cases},
         thumbnails={image: to_jpeg(picture) for image, picture in thumbnails.items()},
         neighbours_tried=SUREST + NEAREST,
@@ -85,26 +99,26 @@ def write_report(
     return analysis
 
 
-def _figure_table(analysis: Analysis, title: str, names: tuple[str, ...]) -> FigureTable:
-    figures = {name: side.evaluation.figures for name, side in analysis.sides.items()}
-    rows: list[list[Cell]] = [
-        [side, *(Points(values[name]) for name in names)] for side, values in figures.items()
-    ]
-    if analysis.before:
-        changes = {
-            name: difference(figures["before"][name], figures["after"][name]) for name in names
-        }
-        rows.append(["change", *(Points(changes[name], change_in=name) for name in names)])
-    return FigureTable(title, ["", *names], rows)
+def _figure_table(analysis: Analysis, title: str, figures: tuple[str, ...]) -> FigureTable:
+    columns: Columns = {"": [*analysis.sides, "change"] if analysis.before else [*analysis.sides]}
+    for figure in figures:
+        values = [side.evaluation.figures[figure] for side in analysis.sides.values()]
+        cells: list[Cell] = [Number(value, figure) for value in values]
+        if analysis.intervals:
+            change, interval = wording.difference(*values), analysis.intervals.figures.get(figure)
+            cells.append(Number(change, figure, is_change=True, interval=interval))
+        columns[wording.title(figure)] = cells
+    return FigureTable.of(title, columns)
 
 
 def _class_order(analysis: Analysis) -> list[int]:
-    """The classes that have objects, by their gain in AP, or without a baseline by their AP."""
+    """By their gain in AP, or without a baseline by their AP. Classes without objects go last."""
     key = analysis.after.evaluation.per_class["AP"]
     if analysis.before:
         key = key - analysis.before.evaluation.per_class["AP"]
-    order = np.argsort(-key, kind="stable")
-    return order[~np.isnan(key[order])].tolist()
+    evaluations = (side.evaluation for side in analysis.sides.values())
+    labels = listed_classes(analysis.annotations, *evaluations)
+    return labels[np.argsort(-key[labels], kind="stable")].tolist()
 
 
 def _reach(analysis: Analysis) -> float:
@@ -114,15 +128,18 @@ def _reach(analysis: Analysis) -> float:
     return max(0.005, float(np.quantile(np.append(extents[~np.isnan(extents)], 0.0), 0.97)))
 
 
-def _training_charts(history: EpochRows) -> list[Chart]:
+def _training_charts(history: EpochRows, tested_epoch: int | None) -> list[Chart]:
     series = {"Loss": {"train/loss": Key("training", GREY), "val/loss": Key("validation", BLUE)}}
     for figure in ("AP", "moLRP"):
         series[f"Validation {figure}"] = {
-            f"val_detector/{figure}": Key("detector", GREY, dashed=True),
-            f"val/{figure}": Key("rescored", BLUE),
+            f"val{BASELINE.suffix}/{figure}": Key(BASELINE.title, GREY, dashed=True),
+            f"val/{figure}": Key(RESCORED.title, BLUE),
         }
-    charts = {
-        title: [line for column in keys for line in history_line([history], column, keys[column])]
-        for title, keys in series.items()
-    }
-    return [plots.epoch_chart(title, lines) for title, lines in charts.items() if lines]
+    charts = []
+    for title, keys in series.items():
+        lines: list[Line] = []
+        for column, key in keys.items():
+            lines += history_line([history], column, key, [] if key.dashed else [tested_epoch])
+        if lines:
+            charts.append(plots.epoch_chart(title, lines))
+    return charts

@@ -19,7 +19,7 @@ def find_pictures(images: Images, folder: Path | None) -> dict[int, Path]:
         return {}
     files = (image_file(folder, images, position) for position in range(len(images)))
     found = {position: file for position, file in enumerate(files) if file}
-    if folder.is_dir() and not found:
+    if not found and not folder.is_file():
         say(f"{folder}: holds no picture of these images, so boxes are drawn on a blank canvas")
     return found
 

@@ -19,9 +19,18 @@ from lightning_ctx.report.wording import points
 
 GREY, BLUE = "#7b8494", "#1f63c6"
 SERIES_COLOURS = (BLUE, "#e08a00", "#0d9467", "#c8402f", "#8257c5", "#2ba9cf", "#c9589b", "#7a5b2e")
-# The kinds of error in order; each band between two curves has the colour of the kind it forgives.
-KIND_COLOURS = ("#4fae84", "#6f9fe0", "#e8836f", "#f0bd57", "#a387d1")
-CURVE_COLOURS = ("#a9d8c1", *KIND_COLOURS, "#dde1e8")
+KIND_COLOURS = {
+    "correct": "#4fae84",
+    "localisation": "#6f9fe0",
+    "duplicate": "#3b5f9c",
+    "similar": "#e8836f",
+    "other": "#f0bd57",
+    "background": "#a387d1",
+    "missed": "#c9cfd9",
+}
+# Each band between two curves has the colour of the kind that it forgives.
+_BANDS = ("correct", "localisation", "similar", "other", "background", "missed")
+CURVE_COLOURS = ("#a9d8c1", *(KIND_COLOURS[kind] for kind in _BANDS))
 
 STYLE: Any = {
     "svg.fonttype": "none",
@@ -48,6 +57,7 @@ class Line:
     x: Sequence[float] | Array
     y: Sequence[float] | Array
     band: tuple[Array, Array] | None = None
+    marked: Sequence[int] = ()  # the places of the points that get a ring
 
 
 @dataclass(frozen=True)
@@ -113,6 +123,8 @@ def _axes(x: str, y: str) -> Axes:
 def _draw(axes: Axes, line: Line) -> None:
     style = "--" if line.key.dashed else ".-"
     axes.plot(line.x, line.y, style, color=line.key.colour, linewidth=1.5, markersize=5)
+    for place in line.marked:
+        axes.plot(line.x[place], line.y[place], "o", color=line.key.colour, fillstyle="none", ms=9)
     if line.band is not None:
         axes.fill_between(line.x, *line.band, color=line.key.colour, alpha=0.15, linewidth=0)
 

@@ -6,6 +6,8 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from lightning_ctx.report import wording
+from lightning_ctx.report.exports import relative_url
+from lightning_ctx.report.tables import Number
 
 
 def render(template: str, **values: Any) -> str:
@@ -19,9 +21,10 @@ def render(template: str, **values: Any) -> str:
     environment.filters |= {
         "points": wording.points,
         "data_uri": _data_uri,
+        "relative_url": relative_url,
         "commas": "{:,}".format,
     }
-    environment.globals |= {"wording": wording, "zip": zip}
+    environment.globals |= {"wording": wording, "zip": zip, "Number": Number}
     return environment.get_template(template).render(values)
 
 

@@ -1,7 +1,8 @@
 """Read finished runs back from their folders."""
 
 import csv
-from collections.abc import Iterator, Mapping
+import os
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,36 +12,27 @@ import msgspec
 import yaml
 
 from lightning_ctx.core.errors import InputError, say
-from lightning_ctx.metrics.summary import Figures
-
-RUN_FILES = ("metrics.json", "config.yaml", "history.csv", "report.html")
-# Settings that say where a run took place, or which repeat it is: no part of the variant.
-INCIDENTAL = (
-    *("seed", "out", "logger", "report", "checkpoint_every", "data.cache"),
-    *("trainer.accelerator", "trainer.devices", "trainer.num_nodes", "trainer.strategy"),
+from lightning_ctx.core.run_files import (
+    CONFIG_FILE,
+    HISTORY_FILE,
+    METRICS_FILE,
+    REPORT_FILE,
+    RunMetrics,
+    decisive_settings,
 )
+from lightning_ctx.report.details import DETAILS_FILE, Details
 
-
-class Results(msgspec.Struct):
-    """metrics.json"""
-
-    variant: str
-    seed: int
-    test_data: str
-    baseline: Figures
-    rescored: Figures
-    simulated: bool = False
-    upper_bound: bool = False
-    refined: Figures | None = None
-    input_maps: Figures | None = None
+RUN_FILES = (METRICS_FILE, CONFIG_FILE, HISTORY_FILE, REPORT_FILE, DETAILS_FILE)
 
 
 @dataclass(frozen=True)
 class Run:
     folder: Path
-    results: Results
-    settings: dict[str, str]  # by dotted name
+    metrics: RunMetrics
+    settings: dict[str, str]  # those that make its variant, by dotted name
+    training_data: str  # equal for runs that trained on the same
     history: list[dict[str, float]]
+    details: Details | None  # runs of version 0.1 have none
 
 
 def read_runs(folders: list[Path]) -> list[Run]:
@@ -49,23 +41,25 @@ def read_runs(folders: list[Path]) -> list[Run]:
     for folder in folders:
         if not folder.is_dir():
             raise InputError(f"{folder}: no such folder")
-        runs = {path.parent.resolve() for path in folder.rglob("metrics.json")}
+        runs = {path.parent.resolve() for path in folder.rglob(METRICS_FILE)}
         if not runs:
-            raise InputError(f"{folder}: holds no finished run (no metrics.json)")
-        for path in sorted(folder.rglob("history.csv")):
+            raise InputError(f"{folder}: holds no finished run (no {METRICS_FILE})")
+        for path in sorted(folder.rglob(HISTORY_FILE)):
             if path.parent.resolve() not in runs:
                 say(f"{path.parent}: left out, because it has not finished")
         found |= runs
-    by_age = sorted(found, key=lambda run: ((run / "metrics.json").stat().st_mtime_ns, run))
+    by_age = sorted(found, key=lambda run: ((run / METRICS_FILE).stat().st_mtime_ns, run))
     return [_read_run(folder) for folder in by_age]
 
 
 def _read_run(folder: Path) -> Run:
-    with _reading(folder / "metrics.json") as path:
-        results = msgspec.json.decode(path.read_bytes(), type=Results)
-    with _reading(folder / "config.yaml") as path:
-        settings = dict(_flatten(msgspec.yaml.decode(path.read_bytes(), type=dict[str, Any])))
-    with _reading(folder / "history.csv") as path:
+    with _reading(folder / METRICS_FILE) as path:
+        metrics = msgspec.json.decode(path.read_bytes(), type=RunMetrics)
+    with _reading(folder / CONFIG_FILE) as path:
+        config = msgspec.yaml.decode(path.read_bytes(), type=dict[str, Any])
+        settings = {name: str(value) for name, value in decisive_settings(config) if name != "seed"}
+        training_data = metrics.train_data[:8] or _training_paths(dict(config.get("data") or {}))
+    with _reading(folder / HISTORY_FILE) as path:
         lines = path.read_text("utf-8").splitlines(keepends=True) if path.exists() else []
         history = [
             {name: float(value) for name, value in row.items() if value}
@@ -73,7 +67,15 @@ def _read_run(folder: Path) -> Run:
         ]
         if any("epoch" not in row for row in history):
             raise ValueError("a row has no epoch")
-    return Run(folder, results, settings, history)
+    with _reading(folder / DETAILS_FILE) as path:
+        details = msgspec.json.decode(path.read_bytes(), type=Details) if path.exists() else None
+    return Run(folder, metrics, settings, training_data, history, details)
+
+
+def _training_paths(data: dict[str, Any]) -> str:
+    """All that an older run, which kept no digest, tells of its training data."""
+    paths = filter(None, (data.get("annotations"), data.get("detections")))
+    return " + ".join(os.path.normpath(path) for path in paths)
 
 
 @contextmanager
@@ -83,14 +85,3 @@ def _reading(path: Path) -> Iterator[Path]:
     except (ValueError, TypeError, csv.Error, yaml.YAMLError) as error:
         cause = str(error).partition("\n")[0]
         raise InputError(f"{path}: not a file that a run wrote: {cause}") from None
-
-
-def _flatten(config: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
-    for key, value in config.items():
-        name = f"{prefix}{key}"
-        if name in INCIDENTAL:
-            continue
-        if isinstance(value, Mapping):
-            yield from _flatten(value, f"{name}.")
-        else:
-            yield name, str(value)

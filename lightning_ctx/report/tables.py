@@ -1,40 +1,68 @@
 """Tables of figures, apart from where they are written."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 
-from lightning_ctx.core.detections import Annotations
-from lightning_ctx.metrics.summary import Evaluation, class_records
-from lightning_ctx.report.wording import difference, direction, points, score
+import numpy as np
+
+from lightning_ctx.core.detections import Annotations, Array
+from lightning_ctx.metrics.bootstrap import Interval
+from lightning_ctx.metrics.summary import Evaluation
+from lightning_ctx.report import wording
 
 
 @dataclass(frozen=True)
-class Points:
-    """A figure from 0 to 1, written out of 100."""
+class Number:
+    """A figure's value, or its change."""
 
     value: float | None
-    spread: float | None = None
-    change_in: str | None = None  # the figure of which this is a change
+    figure: str
+    is_change: bool = False
+    spread: float | None = None  # the standard deviation over seeds
+    interval: Interval | None = None
+    best: bool = False
 
     def __str__(self) -> str:
-        spread = "" if self.spread is None else f" ±{points(self.spread)}"
-        return points(self.value, signed=self.change_in is not None) + spread
+        return f"{self.text} {self.ends}".rstrip()
 
     @property
-    def direction(self) -> str:
-        return direction(self.change_in, self.value) if self.change_in else ""
+    def text(self) -> str:
+        spread = "" if self.spread is None else f" ±{wording.number(self.spread, self.figure)}"
+        return wording.number(self.value, self.figure, signed=self.is_change) + spread
+
+    @property
+    def ends(self) -> str:
+        if self.interval is None or not self.interval.has_ends:
+            return ""
+        ends = (self.interval.low, self.interval.high)
+        return f"[{', '.join(wording.number(end, self.figure, signed=True) for end in ends)}]"
+
+    @property
+    def significance(self) -> str:
+        return wording.significance(self.interval, self.figure)
 
 
 @dataclass(frozen=True)
-class Score:
-    """A detection's score, written as it is."""
-
+class Threshold:
     value: float | None
 
     def __str__(self) -> str:
-        return score(self.value)
+        return wording.threshold(self.value)
 
 
-Cell = str | int | Points | Score
+@dataclass(frozen=True)
+class Name:
+    text: str
+    best: bool = False
+    link: Path | None = None
+
+    def __str__(self) -> str:
+        return f"{self.text} (best)" if self.best else self.text
+
+
+Cell = str | int | Name | Number | Threshold
+Columns = dict[str, list[Cell]]
 
 
 @dataclass(frozen=True)
@@ -43,26 +71,20 @@ class FigureTable:
     header: list[str]
     rows: list[list[Cell]]
     note: str = ""
-    test_data: str = ""  # tables that share it have the same rows, and are one sheet in CSV
+
+    @classmethod
+    def of(cls, title: str, columns: Mapping[str, list[Cell]], note: str = "") -> "FigureTable":
+        rows = [list(row) for row in zip(*columns.values(), strict=True)]
+        return cls(title, list(columns), rows, note)
 
 
-def class_table(
-    annotations: Annotations, after: Evaluation, before: Evaluation | None = None
-) -> FigureTable:
-    """A row for each class that has objects."""
-    records = class_records(annotations, after)
-    columns: dict[str, list[Cell]] = {
-        name: [record[name] for record in records] for name in ("class", "objects")
-    }
-    old_records = class_records(annotations, before) if before else None
-    for name in ("AP", "AP50", "oLRP"):
-        columns[name] = [Points(record[name]) for record in records]
-        if old_records is not None:
-            columns[f"{name} change"] = [
-                Points(difference(old[name], new[name]), change_in=name)
-                for old, new in zip(old_records, records, strict=True)
-            ]
-    columns["best threshold"] = [Score(record["threshold"]) for record in records]
-    rows = [list(row) for row in zip(*columns.values(), strict=True)]
-    note = "Points out of 100. The best threshold is the score cut with the lowest LRP."
-    return FigureTable("Each class", list(columns), rows, note)
+def is_best(cell: Cell) -> bool:
+    return isinstance(cell, Name | Number) and cell.best
+
+
+def listed_classes(annotations: Annotations, *evaluations: Evaluation) -> Array:
+    """The labels of the classes that have objects, or false alarms in any of the evaluations."""
+    listed = annotations.objects_per_class() > 0
+    for evaluation in evaluations:
+        listed |= evaluation.per_class.get("false_alarms", 0) > 0
+    return np.flatnonzero(listed)

@@ -8,42 +8,65 @@ from rich import box
 from rich.console import Console
 from rich.text import Text
 
-from lightning_ctx.metrics.summary import LOWER_IS_BETTER, Figures
-from lightning_ctx.report.tables import Cell, FigureTable, Points
-from lightning_ctx.report.wording import difference, printable
+from lightning_ctx.core.run_files import Figures
+from lightning_ctx.metrics.bootstrap import Interval
+from lightning_ctx.metrics.summary import LOWER_IS_BETTER
+from lightning_ctx.report.tables import Cell, FigureTable, Number, is_best
+from lightning_ctx.report.wording import COUNTS, difference, printable, title
 
 COLOURS = {"better": "green", "worse": "red", "": ""}
 
 
-def print_figures(columns: Mapping[str, Figures], title: str) -> None:
-    """A row for each figure. Each column after the first is followed by its change from that."""
+def print_figures(
+    columns: Mapping[str, Figures], heading: str, intervals: Mapping[str, Interval] | None = None
+) -> None:
+    """A row for each figure. Each column after the first is followed by its change from that.
+
+    `intervals` are those of the second column's changes.
+    """
     (first_name, first), *others = columns.items()
     header = ["", first_name, *(cell for name, _ in others for cell in (name, "change"))]
     rows = []
     for figure, value in first.items():
-        row: list[Cell] = [figure + " ↓" * (figure in LOWER_IS_BETTER), Points(value)]
-        for _, figures in others:
+        name = f"{title(figure)} ↓" if figure in LOWER_IS_BETTER else title(figure)
+        row: list[Cell] = [name, Number(value, figure)]
+        for index, (_, figures) in enumerate(others):
             change = difference(value, figures.get(figure))
-            row += [Points(figures.get(figure)), Points(change, change_in=figure)]
+            interval = intervals.get(figure) if intervals and index == 0 else None
+            row.append(Number(figures.get(figure), figure))
+            row.append(Number(change, figure, is_change=True, interval=interval))
         rows.append(row)
-    print_table(FigureTable(title, header, rows, "Points out of 100. ↓ lower is better."))
+    unit = ", but false alarms are for each image" if COUNTS.keys() & first else ""
+    ends = " [95% interval]" if intervals else ""
+    note = f"Points out of 100{unit}. ↓ lower is better.{ends}"
+    print_table(FigureTable(heading, header, rows, note))
 
 
 def print_table(table: FigureTable) -> None:
     grid = rich.table.Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for index, name in enumerate(table.header):
         grid.add_column(_text(name), justify="right" if index else "left", overflow="fold")
+    ends_widths = [
+        max(len(cell.ends) if isinstance(cell, Number) else 0 for cell in column)
+        for column in zip(*table.rows, strict=True)
+    ]
     for row in table.rows:
-        grid.add_row(*map(_text, row))
+        grid.add_row(*map(_text, row, ends_widths))
     console = Console()
     if not console.is_terminal:
         console.width = 1000  # a file or a pipe has no edge to wrap at
     console.print(_text(table.title), style="bold")
     console.print(grid)
-    console.print(_text(table.note), style="dim")
+    if table.note:
+        console.print(_text(table.note), style="dim")
 
 
-def _text(cell: Cell) -> Text:
+def _text(cell: Cell, ends_width: int = 0) -> Text:
+    """Intervals are padded to one width, so that the numbers before them line up."""
+    text, colour = str(cell), ""
+    if isinstance(cell, Number) and ends_width:
+        text = f"{cell.text} {cell.ends:<{ends_width}}"
+        colour = COLOURS[cell.significance]
+    style = f"bold {colour}" if is_best(cell) else colour
     encoding = sys.stdout.encoding or "utf-8"  # Windows pipes are not UTF-8
-    text = printable(str(cell)).encode(encoding, "replace").decode(encoding)
-    return Text(text, COLOURS[cell.direction] if isinstance(cell, Points) else "")
+    return Text(printable(text).encode(encoding, "replace").decode(encoding), style)

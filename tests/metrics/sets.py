@@ -10,8 +10,22 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 from lightning_ctx.core.detections import Annotations, Classes, Detections, Images
+from lightning_ctx.metrics.matching import match
 
 ANIMALS_AND_CAR = Classes((1, 2, 3), ("cat", "dog", "car"), ("animal", "animal", "vehicle"))
+
+
+def copied(rows, counts):
+    """A resample written out: each image as many times as it was drawn."""
+    drawn = np.repeat(np.arange(len(counts)), counts)
+    members = [np.flatnonzero(rows.image == image) for image in drawn]
+    image = np.repeat(np.arange(len(drawn)), [len(member) for member in members])
+    images = Images.numbered(rows.images.sizes[drawn])
+    return replace(rows.take(np.concatenate(members)), images=images, image=image)
+
+
+def grouped(truth, groups):
+    return replace(truth, images=replace(truth.images, groups=np.asarray(groups)))
 
 
 def by_hand(objects, detections, classes=ANIMALS_AND_CAR):
@@ -29,6 +43,12 @@ def by_hand(objects, detections, classes=ANIMALS_AND_CAR):
     crowd = np.array(["crowd" in row for row in objects], bool)
     scores = np.array([row[3] for row in detections], np.float64)
     return Annotations(*columns(objects), area, crowd), Detections(*columns(detections), scores)
+
+
+def a_shelf(objects=300):
+    """One image, full of one class and detected perfectly."""
+    boxes = [(20 * (place % 20), 20 * (place // 20), 10, 10) for place in range(objects)]
+    return by_hand([(0, "cat", box) for box in boxes], [(0, "cat", box, 0.9) for box in boxes])
 
 
 def at_random(seed, images=12, names=("a", "b", "c", "d"), per_image=4, ties=True):
@@ -61,6 +81,11 @@ def favour_first_of_each_cell(detections):
     rank = np.empty(len(cell))
     rank[order] = np.arange(len(cell)) - np.searchsorted(cell[order], cell[order])
     return replace(detections, scores=detections.scores / (1 + rank))
+
+
+def improved(truth, detections):
+    """A stand-in for a good model: hits gain score."""
+    return replace(detections, scores=(detections.scores + match(truth, detections).iou) / 2)
 
 
 def as_coco(truth, detections):
@@ -100,13 +125,14 @@ def write_files(folder, truth, before, after):
     return [part for name in contents for part in (f"--{name}", str(folder / f"{name}.json"))]
 
 
-def run_pycocotools(truth, detections):
+def run_pycocotools(truth, detections, **params):
     """Its usual script, sharing no code with the package."""
     coco = COCO()
     coco.dataset, results = as_coco(truth, detections)
     with redirect_stdout(io.StringIO()):
         coco.createIndex()
         evaluator = COCOeval(coco, coco.loadRes(results), "bbox")
+        vars(evaluator.params).update(params)
         evaluator.evaluate()
         evaluator.accumulate()
         evaluator.summarize()

@@ -5,7 +5,6 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from lightning_ctx.core.detections import Images
 from lightning_ctx.metrics import bootstrap
 from lightning_ctx.metrics.bootstrap import (
     Interval,
@@ -15,26 +14,8 @@ from lightning_ctx.metrics.bootstrap import (
     resample_counts,
     resampled_ap,
 )
-from lightning_ctx.metrics.matching import match
 from lightning_ctx.metrics.summary import evaluate
-from tests.metrics.sets import at_random, by_hand, run_pycocotools
-
-
-def copied(rows, counts):
-    """A resample written out: each image as many times as it was drawn."""
-    drawn = np.repeat(np.arange(len(counts)), counts)
-    members = [np.flatnonzero(rows.image == image) for image in drawn]
-    image = np.repeat(np.arange(len(drawn)), [len(member) for member in members])
-    images = Images.numbered(rows.images.sizes[drawn])
-    return replace(rows.take(np.concatenate(members)), images=images, image=image)
-
-
-def grouped(truth, groups):
-    return replace(truth, images=replace(truth.images, groups=np.asarray(groups)))
-
-
-def improved(truth, detections):
-    return replace(detections, scores=(detections.scores + match(truth, detections).iou) / 2)
+from tests.metrics.sets import a_shelf, at_random, copied, grouped, improved, run_pycocotools
 
 
 @settings(max_examples=15)
@@ -125,8 +106,7 @@ def test_too_few_resamples_give_a_change_but_no_interval():
 
 
 def test_without_a_limit_every_row_counts():
-    boxes = [(20 * (place % 20), 20 * (place // 20), 10, 10) for place in range(300)]
-    truth, perfect = by_hand([(0, "cat", b) for b in boxes], [(0, "cat", b, 0.9) for b in boxes])
+    truth, perfect = a_shelf()
     assert average_precision(truth, perfect) == pytest.approx(34 / 101)
     assert average_precision(truth, perfect, limit=None) == 1
     half = perfect.take(slice(150))

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from lightning_ctx.metrics.error_types import CURVES, KINDS, analyse_errors
+from lightning_ctx.metrics.error_types import COSTS, CURVES, KINDS, analyse_errors
 from lightning_ctx.metrics.summary import evaluate
 from tests.metrics.sets import ANIMALS_AND_CAR, at_random, by_hand
 
@@ -34,7 +34,7 @@ def test_kinds_and_shares_on_paper():
     errors = analyse_errors(*only_cats())
     assert kinds(errors) == ["background", "other", "similar", "localisation", "correct", "correct"]
     assert errors.top.tolist() == [True] * 4 + [False] * 2
-    assert errors.shares().tolist() == [0, 0.25, 0.25, 0.25, 0.25]
+    assert errors.shares().tolist() == [0, 0.25, 0, 0.25, 0.25, 0.25]
     assert errors.cut[0] == 0.6
     assert errors.rank.tolist() == list(range(1, len(errors.rank) + 1))
 
@@ -63,10 +63,10 @@ def test_without_supercategories_nothing_is_similar():
     np.testing.assert_array_equal(*errors.curves[[CURVES.index("Sim"), CURVES.index("Loc")]])
 
 
-def test_a_duplicate_is_a_localisation_error_that_loc_does_not_forgive():
+def test_a_duplicate_is_a_kind_of_its_own_that_loc_does_not_forgive():
     found = [(0, "cat", BOX, 0.9), (0, "cat", BOX, 0.8), (1, "cat", BOX, 0.7)]
     errors = analyse_errors(*by_hand([(0, "cat", BOX), (1, "cat", BOX)], found))
-    assert kinds(errors) == ["correct", "localisation", "correct"]
+    assert kinds(errors) == ["correct", "duplicate", "correct"]
     assert errors.curves[CURVES.index("Loc")] == pytest.approx([1] * 51 + [2 / 3] * 50)
 
 
@@ -79,7 +79,7 @@ def test_its_own_class_comes_before_a_similar_one():
 def test_a_box_on_a_crowd_takes_no_place_in_the_top():
     objects = [(0, "cat", BOX), (0, "cat", (400, 400, 300, 300), "crowd")]
     errors = analyse_errors(*by_hand(objects, [(0, "cat", FAR, 0.9), (0, "cat", BOX, 0.1)]))
-    assert errors.shares().tolist() == [1, 0, 0, 0, 0]
+    assert errors.shares().tolist() == [1, 0, 0, 0, 0, 0]
 
 
 @given(st.integers(0, 10**6))
@@ -88,3 +88,35 @@ def test_c50_and_c75_are_ap50_and_ap75_and_forgiving_never_costs(seed):
     curves, figures = analyse_errors(*pair).curves, evaluate(*pair).figures
     assert curves[:2].mean(axis=1) == pytest.approx([figures["AP75"], figures["AP50"]])
     assert (np.diff(curves[2:], axis=0) >= 0).all()
+
+
+def ap50(truth, detections):
+    return evaluate(truth, detections).figures["AP50"]
+
+
+@given(st.integers(0, 10**6))
+def test_a_false_positives_cost_is_the_gain_from_deleting_its_kind(seed):
+    truth, detections = at_random(seed)
+    errors = analyse_errors(truth, detections)
+    for kind in ("duplicate", "similar", "other", "background"):
+        without = detections.take(errors.kind != KINDS.index(kind))
+        gain = ap50(truth, without) - ap50(truth, detections)
+        assert errors.costs[kind] == pytest.approx(gain, abs=1e-12)
+    assert min(errors.costs.values()) >= 0
+
+
+def test_the_costs_of_loose_boxes_and_misses_are_the_gains_from_mending_them():
+    cats, loose = [(image, "cat", BOX) for image in range(4)], (0, 0, 10, 3)
+    hit, on_found = (0, "cat", BOX, 0.5), (0, "cat", loose, 0.9)
+    found = [on_found, (1, "cat", loose, 0.8), (1, "cat", loose, 0.7), hit]
+    now, costs = ap50(*by_hand(cats, found)), analyse_errors(*by_hand(cats, found)).costs
+    tightened = ap50(*by_hand(cats, [(1, "cat", BOX, 0.8), hit]))
+    without_the_unseen = ap50(*by_hand(cats[:2], found))
+    expected = {"localisation": tightened - now, "missed": without_the_unseen - now}
+    assert costs == pytest.approx(dict.fromkeys(COSTS, 0) | expected)
+
+
+def test_with_no_detections_everything_is_missed():
+    truth, detections = at_random(0)
+    costs = analyse_errors(truth, detections.take(slice(0))).costs
+    assert costs == dict.fromkeys(COSTS, 0) | {"missed": 1}

@@ -4,6 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from lightning_ctx.core.errors import InputError
+from lightning_ctx.metrics.bootstrap import average_precision
 from lightning_ctx.metrics.matching import match
 from lightning_ctx.metrics.summary import AP_FIGURES, AR_FIGURES, evaluate
 from tests.metrics.sets import at_random, by_hand, run_pycocotools
@@ -91,3 +92,26 @@ def test_no_detections_score_zero_and_no_objects_are_undefined(backend):
 def test_an_unknown_backend_is_refused():
     with pytest.raises(InputError, match="hotcoco, pycocotools"):
         evaluate(*at_random(0), backend="lvis")
+
+
+@pytest.mark.parametrize("backend", ["hotcoco", "pycocotools"])
+@pytest.mark.parametrize("limit", [5, 150, None])
+def test_another_limit_is_pycocotools_max_dets(backend, limit):
+    truth, detections = at_random(0, images=1, names=("a", "b"), per_image=80, ties=False)
+    tables = run_pycocotools(truth, detections, maxDets=[1, 2, limit or 10**6]).eval
+    evaluation = evaluate(truth, detections, backend, limit=limit)
+    usual = evaluate(truth, detections, backend).figures
+    assert evaluation.figures["AP"] == pytest.approx(tables["precision"][:, :, 0, 0, 2].mean())
+    assert evaluation.figures["AP"] == pytest.approx(average_precision(truth, detections, limit))
+    assert evaluation.figures["AP"] != usual["AP"]
+    assert evaluation.figures["AR100"] == usual["AR100"]
+    if limit:
+        assert evaluation.figures[f"AR{limit}"] == pytest.approx(
+            tables["recall"][:, 0, 0, 2].mean()
+        )
+
+
+@pytest.mark.parametrize("threshold", [-0.1, 25, float("nan")])
+def test_a_threshold_that_is_no_score_is_refused(threshold):
+    with pytest.raises(InputError, match="from 0 to 1"):
+        evaluate(*at_random(0), threshold=threshold)

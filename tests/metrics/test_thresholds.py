@@ -1,34 +1,22 @@
-import io
-from contextlib import redirect_stdout
 from dataclasses import replace
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from pycocotools.coco import COCO
-from pycocotools.cocoeval import COCOeval
 
 from lightning_ctx.metrics.bootstrap import Interval, each_once, resample_counts
 from lightning_ctx.metrics.thresholds import THRESHOLD_FIGURES, Outcomes, paired_changes
-from tests.metrics.sets import as_coco, at_random, by_hand
-from tests.metrics.test_bootstrap import copied, grouped, improved
+from tests.metrics.sets import at_random, by_hand, copied, grouped, improved, run_pycocotools
 
 BOX, FAR = (0, 0, 10, 10), (500, 500, 10, 10)
 
 
 def counted_by_pycocotools(truth, kept):
     """(3, C) hits, false positives and objects, from its own matches of the kept rows alone."""
-    coco = COCO()
-    coco.dataset, results = as_coco(truth, kept)
-    with redirect_stdout(io.StringIO()):
-        coco.createIndex()
-        evaluator = COCOeval(coco, coco.loadRes(results), "bbox")
-        params = evaluator.params
-        params.iouThrs, params.maxDets, params.areaRng = [0.5], [10**6], params.areaRng[:1]
-        evaluator.evaluate()
+    evaluator = run_pycocotools(truth, kept, maxDets=[1, 10, 10**6])
     counts = np.zeros((3, len(truth.classes)))
-    for cell in filter(None, evaluator.evalImgs):
+    for cell in (cell for cell in evaluator.evalImgs if cell and cell["aRng"] == [0, 1e10]):
         matched, counted = cell["dtMatches"][0] > 0, ~cell["dtIgnore"][0].astype(bool)
         found = [sum(matched & counted), sum(~matched & counted), sum(cell["gtIgnore"] == 0)]
         counts[:, cell["category_id"] - 1] += found
