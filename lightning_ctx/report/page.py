@@ -11,7 +11,7 @@ from lightning_ctx.metrics.bootstrap import count_groups
 from lightning_ctx.metrics.error_types import KINDS
 from lightning_ctx.metrics.matching import MAX_PER_IMAGE_AND_CLASS
 from lightning_ctx.metrics.summary import AP_FIGURES, AR_FIGURES, LRP_FIGURES
-from lightning_ctx.metrics.thresholds import THRESHOLD_FIGURES, USUAL_THRESHOLD
+from lightning_ctx.metrics.thresholds import AT_EQUAL_RECALL, THRESHOLD_FIGURES, USUAL_THRESHOLD
 from lightning_ctx.report import plots, wording
 from lightning_ctx.report.analysis import Analysis, analyse
 from lightning_ctx.report.cards import make_card
@@ -79,6 +79,7 @@ def write_report(
         figure_tables=[_figure_table(analysis, *table) for table in FIGURE_TABLES.items()],
         threshold_table=_figure_table(analysis, "", THRESHOLD_FIGURES),
         threshold_figures=THRESHOLD_FIGURES,
+        at_equal_recall=AT_EQUAL_RECALL,
         cap=wording.describe_cap(evaluations, max_detections),
         labels=_class_order(analysis),
         reach=_reach(analysis),

@@ -114,9 +114,19 @@ def dogs_help_cats(rows, by=0.3):
 
 def test_a_sentence_says_why_a_box_moved():
     found, removed = reasons(dogs_help_cats, dogs_help_cats)
-    assert "from 0.400 to 0.700" in found
-    assert "the higher-scored dog (1) in the same image raises it by 0.300" in found
-    assert "score stayed at 0.500" in removed and "overtook it" in removed
+    assert found == (
+        "It entered the top N because of the higher-scored dog (1) in the same image: "
+        "without that it would score 0.400, not 0.700, and the cut is 0.700."
+    )
+    assert "score still at 0.500" in removed and "overtook it" in removed
+    assert "from 0.400 to 0.700" in reasons(dogs_help_cats)[0]
+
+
+def test_a_box_that_only_one_side_has_is_set_against_what_the_other_has_there():
+    truth, before = by_hand(OBJECTS, [(0, "dog", BOX, 0.9)])
+    analysis = analyse(truth, by_hand(OBJECTS, [(0, "cat", BOX, 0.7)])[1], before, resamples=1)
+    card = make_card(analysis, analysis.galleries["removed"].cases[0])
+    assert card.reason == "The box is gone: now the box in its place is cat 0.700 (correct)."
 
 
 def test_scores_that_the_model_did_not_make_are_not_explained():

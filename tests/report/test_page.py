@@ -78,8 +78,9 @@ def test_eighty_classes_are_readable(open_page, eighty_classes, width):
     assert page.locator("#classes table").first.locator("tbody tr").count() == 80
     assert page.evaluate("document.documentElement.scrollWidth") <= width
     cramped = """cells => cells.filter(cell => cell.scrollWidth > cell.clientWidth + 1
-        || cell.clientHeight > 80 || parseFloat(getComputedStyle(cell).fontSize) < 12).length"""
-    assert page.locator("td, th").evaluate_all(cramped) == 0
+        || cell.clientHeight > 80 || parseFloat(getComputedStyle(cell).fontSize) < 12)
+        .map(cell => cell.innerText)"""
+    assert page.locator("td, th").evaluate_all(cramped) == []
 
 
 def test_at_900_pixels_each_table_of_classes_keeps_its_header_and_last_column(
@@ -127,7 +128,8 @@ def test_the_largest_cost_is_named_and_every_case_has_its_reason(open_page, eigh
     rows = [row.split("\t") for row in page.locator("#costs tbody tr").all_inner_texts()]
     assert {row[0] for row in rows} == set(COSTS)
     kind, _, _, cost, *_ = max(rows, key=lambda row: float(row[3]))
-    assert f"The largest cost is {kind}: {cost} AP50" in page.inner_text("#errors")
+    assert kind == "other"
+    assert f"Boxes on other classes cost the most: {cost} AP50" in page.inner_text("#errors")
     for gallery in ("corrected", "lost", "removed", "added"):
         assert page.locator(f"#{gallery} .card .reason").count() == 6
 
