@@ -14,10 +14,20 @@ def in_blocks(
     """`work(rows)`, run on a few rows at a time. Input and outputs have their rows along `dim`."""
     if torch.compiler.is_exporting():
         return _in_scanned_blocks(work, rows, dim)
-    if rows.shape[dim] <= ROWS_PER_BLOCK:
+    length = rows.shape[dim]
+    if length <= ROWS_PER_BLOCK:
         return work(rows)
-    results = [work(block) for block in rows.split(ROWS_PER_BLOCK, dim)]
-    return tuple(torch.cat(parts, dim) for parts in zip(*results, strict=True))
+    # Filled in place: small results kept among the large temporaries would fragment the heap.
+    wholes: tuple[Tensor, ...] = ()
+    for start in range(0, length, ROWS_PER_BLOCK):
+        size = min(ROWS_PER_BLOCK, length - start)
+        parts = work(rows.narrow(dim, start, size))
+        wholes = wholes or tuple(
+            part.new_empty(*part.shape[:dim], length, *part.shape[dim + 1 :]) for part in parts
+        )
+        for whole, part in zip(wholes, parts, strict=True):
+            whole.narrow(dim, start, size).copy_(part)
+    return wholes
 
 
 def _in_scanned_blocks(
