@@ -83,7 +83,11 @@ class ImageGraph(nn.Module):
             scores, shifts, _ = self.blender(prediction, boxes, scores, labels, least)
             if shifts is not None:
                 boxes = boxes + shifts
-        return scores.clone(), boxes.clone(), reaches(scores, self.thresholds[labels])
+        return (
+            scores.clone(),
+            boxes.clone(),
+            reaches(scores, self.thresholds.index_select(0, labels)),
+        )
 
     def predict(
         self, boxes: Tensor, scores: Tensor, labels: Tensor, image_size: Tensor
@@ -94,17 +98,17 @@ class ImageGraph(nn.Module):
         boxes = torch.cat([boxes, boxes.new_zeros(1, 4)])
         scores = torch.cat([scores, scores.new_full((1,), PADDING_SCORE)])
         labels = torch.cat([labels, labels.new_zeros(1)])
-        order = ranking(boxes, scores, labels)[None]
-        mask = reaches(scores[order], self.card.floor)
+        order = ranking(boxes, scores, labels)
+        mask = reaches(scores.index_select(0, order), self.card.floor)
         shown = torch.where(mask, order, rows)  # the padding stands in for rows under the floor
         batch = Batch(
-            boxes=boxes[shown],
-            scores=scores[shown].relu(),
-            labels=labels[shown],
-            mask=mask,
+            boxes=boxes.index_select(0, shown)[None],
+            scores=scores.index_select(0, shown).relu()[None],
+            labels=labels.index_select(0, shown)[None],
+            mask=mask[None],
             sizes=image_size.flip(0)[None],
-            rows=order,
-            lengths=np.empty(0),
+            rows=order[None],
+            lengths=np.empty(0),  # a network that needs them on the host cannot be traced
         )
         if self.card.image_sides is None:
             prediction = self.network.predict(batch)
@@ -116,6 +120,8 @@ class ImageGraph(nn.Module):
             prediction = self.network.predict(zoomed)
             if prediction.shifts is not None:
                 prediction.shifts = prediction.shifts / factor[..., None]
-        ranks = order[0].scatter(0, order[0], torch.arange(rows + 1))[:rows]
+        ranks = order.scatter(0, order, torch.arange(rows + 1))[:rows]
         columns = {name: column for name, column in vars(prediction).items() if column is not None}
-        return Prediction(**{name: column[0][ranks] for name, column in columns.items()})
+        return Prediction(
+            **{name: column.squeeze(0).index_select(0, ranks) for name, column in columns.items()}
+        )

@@ -121,6 +121,7 @@ def _start_session(content: bytes, source: Path) -> Any:
     runtime = import_runtime()
     options = runtime.SessionOptions()
     options.intra_op_num_threads = 1  # the operators are too small to share out
+    options.enable_mem_reuse = False  # planning for it costs more than it saves on small tensors
     options.log_severity_level = 4  # faults come as exceptions, and need no log line too
     # A file may name other files to read tensors from. Nothing lies under this folder.
     options.add_session_config_entry(
