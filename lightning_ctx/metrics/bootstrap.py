@@ -11,7 +11,7 @@ import numpy as np
 
 from lightning_ctx.core.detections import Annotations, Array, Detections, Images
 from lightning_ctx.metrics.matching import IOU_THRESHOLDS, MAX_PER_IMAGE_AND_CLASS
-from lightning_ctx.metrics.ranking import RECALLS, Ranking, rank_by_class, ratio
+from lightning_ctx.metrics.ranking import RECALLS, rank_by_class, ratio
 
 # Five groups all move one way by chance 6% of the time, so they can show nothing at 95%.
 FEWEST_GROUPS = 6
@@ -165,7 +165,8 @@ def _resampled(
         # Nothing below the last hit bears on the curve.
         depth = np.flatnonzero(ranking.hit.any(axis=1)).max(initial=-1) + 1
         row_images = detections.image[ranking.rows[:depth]]
-        marks = _marks(ranking, depth)
+        columns = zip(ranking.hit[:depth].T, ranking.ignored[:depth].T, strict=True)
+        marks = [_Marks.of(hit, ignored) for hit, ignored in columns]
         step = max(1, CELLS_AT_ONCE // max(depth, ranking.objects))
         for start in range(0, len(counts), step):
             part = slice(start, start + step)
@@ -176,35 +177,58 @@ def _resampled(
     return ratio(totals, np.sum(~np.isnan(per_class), axis=1, keepdims=True)), per_class
 
 
-def _marks(ranking: Ranking, depth: int) -> list[tuple[Array, Array]]:
-    """For each threshold, the places of its hits and of its ignored rows."""
-    columns = zip(ranking.hit[:depth].T, ranking.ignored[:depth].T, strict=True)
-    return [(np.flatnonzero(hit), np.flatnonzero(ignored)) for hit, ignored in columns]
+@dataclass(frozen=True)
+class _Marks:
+    """Places in one class's ranking at one IoU threshold.
+
+    Precision rises along a run of hits under any weights, so it is needed only where a run ends.
+    """
+
+    hits: Array
+    ignored: Array
+    hits_to_end: Array  # (1 + runs,) 0, then the number of hits down to each run's end
+    ignored_to_end: Array  # (1 + runs,)
+    rows_to_end: Array  # (1 + runs,)
+
+    @classmethod
+    def of(cls, hit: Array, ignored: Array) -> "_Marks":
+        hits, skipped = np.flatnonzero(hit), np.flatnonzero(ignored)
+        skipped_before = np.searchsorted(skipped, hits)
+        ends = np.flatnonzero(np.diff(hits - skipped_before, append=np.inf) > 1)
+        to_ends = (ends + 1, skipped_before[ends], hits[ends] + 1)
+        return cls(hits, skipped, *(np.append(0, column) for column in to_ends))
 
 
-def _areas(weights: Array, objects: Array, marks: list[tuple[Array, Array]]) -> Array:
+def _areas(weights: Array, objects: Array, marks: list[_Marks]) -> Array:
     """(R, T) one class's AP, from its rows' weights (R, n) and the objects drawn (R,)."""
     ranked = _running_sum(weights)
-    # reached[start + k]: how many of COCO's recalls k hits reach, for each number of objects drawn.
-    sizes, size = np.unique(objects, return_inverse=True)
-    hit_counts = np.arange(sizes[-1] + 1)
-    reached = np.searchsorted(RECALLS, hit_counts / np.maximum(sizes, 1)[:, None], side="right")
-    reached[:, 0] = 0
-    reached, starts = reached.ravel().astype(np.float64), size[:, None] * len(hit_counts)
-
+    reached, starts = _recalls_reached(objects)
     areas = np.zeros((len(weights), len(marks)))
-    for area, (hits, ignored) in zip(areas.T, marks, strict=True):
-        found = _running_sum(weights.take(hits, axis=1))  # (R, 1 + hits), from 0
-        counted = ranked.take(hits + 1, axis=1)
-        if len(ignored):
-            skipped = _running_sum(weights.take(ignored, axis=1))
-            counted -= skipped.take(np.searchsorted(ignored, hits), axis=1)
-        precision = found[:, 1:] / np.maximum(counted, 1)
+    for area, mark in zip(areas.T, marks, strict=True):
+        found = _running_sum(weights.take(mark.hits, axis=1)).take(mark.hits_to_end, axis=1)
+        counted = ranked.take(mark.rows_to_end, axis=1)
+        if len(mark.ignored):
+            skipped = _running_sum(weights.take(mark.ignored, axis=1))
+            counted -= skipped.take(mark.ignored_to_end, axis=1)
+        precision = found / np.maximum(counted, 1)
         # Floats that are not negative sort as their bits do, and integer maxima are faster.
         from_last = precision.view(np.int64)[:, ::-1]
         np.maximum.accumulate(from_last, axis=1, out=from_last)
-        area[:] = np.einsum("rh,rh->r", precision, np.diff(reached.take(found + starts), axis=1))
+        recalls_added = np.diff(reached.take(found + starts), axis=1)
+        area[:] = np.einsum("rh,rh->r", precision[:, 1:], recalls_added)
     return areas / len(RECALLS)
+
+
+def _recalls_reached(objects: Array) -> tuple[Array, Array]:
+    """A table and (R, 1) starts in it: k hits reach table[start + k] of COCO's recalls."""
+    sizes, size = np.unique(np.maximum(objects, 1), return_inverse=True)
+    sizes, length = sizes[:, None], sizes[-1] + 1
+    # The fewest hits for each recall, corrected to agree with COCO's comparison of floats.
+    fewest = np.round(RECALLS * sizes).astype(np.int64)
+    fewest = np.maximum(fewest + (fewest / sizes < RECALLS), 1)
+    spans = np.diff(fewest, prepend=0, append=length)  # (sizes, 102)
+    levels = np.arange(len(RECALLS) + 1, dtype=np.int8)
+    return np.repeat(np.tile(levels, len(sizes)), spans.ravel()), size[:, None] * length
 
 
 def _running_sum(weights: Array) -> Array:

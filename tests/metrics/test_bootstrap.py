@@ -14,6 +14,7 @@ from lightning_ctx.metrics.bootstrap import (
     resample_counts,
     resampled_ap,
 )
+from lightning_ctx.metrics.ranking import RECALLS
 from lightning_ctx.metrics.summary import evaluate
 from tests.metrics.sets import a_shelf, at_random, copied, grouped, improved, run_pycocotools
 
@@ -112,3 +113,11 @@ def test_without_a_limit_every_row_counts():
     half = perfect.take(slice(150))
     assert paired_bootstrap(truth, half, perfect).change == 0
     assert paired_bootstrap(truth, half, perfect, limit=None).change == pytest.approx(50 / 101)
+
+
+def test_the_recalls_reached_are_cocos_for_any_number_of_objects():
+    objects = np.arange(1, 1200)
+    table, starts = bootstrap._recalls_reached(objects)
+    for count, (start,) in zip(objects, starts, strict=True):
+        expected = np.searchsorted(RECALLS, np.arange(1, count + 1) / count, side="right")
+        assert table[start : start + count + 1].tolist() == [0, *expected]
