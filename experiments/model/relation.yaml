@@ -10,10 +10,10 @@ model:
     scene: true  # how crowded, clear and close up the image is
     company: true  # each class's best score in the image
   loss:
-    key: matching
+    key: matching  # see modules/matching.py
     box_weight: 8.0
-    balance: 0.3  # 0 weighs every object alike, 1 every class
-    class_prior: 900.0  # the decay of per-class weights, times the images that show a class
+    balance: 0.3
+    class_prior: 900.0
 recipe:
   images_per_step: 64
   fewest_steps: 16

@@ -3,9 +3,11 @@
 import gc
 import sys
 from importlib import import_module
+from typing import Annotated
 
 import typer
 
+import lightning_ctx
 from lightning_ctx.core.errors import exit_on_error
 
 gc.set_threshold(100_000)  # importing torch makes many objects, and they all stay
@@ -21,6 +23,21 @@ app = typer.Typer(
 )
 for name in COMMANDS:
     app.command()(getattr(import_module(f"{__name__}.{name}"), name))
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"lightning-ctx {lightning_ctx.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version and exit.")
+    ] = False,
+) -> None:
+    pass
 
 
 @app.command("run")

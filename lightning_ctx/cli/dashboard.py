@@ -13,7 +13,7 @@ def dashboard(
     ] = False,
 ) -> None:
     """Save a W&B dashboard that compares variants."""
-    from lightning_ctx.run.tracking.tracker import connected
+    from lightning_ctx.run.tracking.wandb_run import connected
 
     try:
         from lightning_ctx.run.tracking.dashboard import build_dashboard

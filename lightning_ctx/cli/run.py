@@ -11,11 +11,12 @@ from hydra.types import RunMode
 from omegaconf import DictConfig
 from omegaconf.errors import OmegaConfBaseException
 
+import lightning_ctx
 from lightning_ctx.core.errors import InputError, exit_on_error
 from lightning_ctx.core.settings import Config
 from lightning_ctx.core.signals import on_stop_signal
 from lightning_ctx.run.folder import Sweep
-from lightning_ctx.training.config import CONFIG_ROOT, resolved
+from lightning_ctx.training.config import CONFIG_ROOT, overridden_keys, resolved
 from lightning_ctx.training.distributed import inherited_job
 
 QUOTING = "Quote a value that has spaces, commas or other special characters: \"out='my runs'\""
@@ -23,6 +24,8 @@ QUOTING = "Quote a value that has spaces, commas or other special characters: \"
 
 def main(entry_words: int = 1) -> None:
     """Run the overrides in sys.argv that follow its first `entry_words`."""
+    if sys.argv[entry_words:] == ["--version"]:  # Hydra would print its own
+        return print(f"lightning-ctx {lightning_ctx.__version__}")
     with on_stop_signal(), exit_on_error():
         if (config := inherited_job()) is not None:
             return _run(config, None)
@@ -39,7 +42,7 @@ def _run_overrides(entry_words: int) -> None:
         sweeping = HydraConfig.get().mode == RunMode.MULTIRUN
         if sweeping:
             sweep.folder = Path(HydraConfig.get().sweep.dir)
-        plain, running = resolved(config), True
+        plain, running = resolved(config, overridden_keys(HydraConfig.get().overrides.task)), True
         # Hydra would catch an exception, and go on to a sweep's next job.
         with exit_on_error():
             _run(plain, sweep if sweeping else None)

@@ -1,30 +1,19 @@
-"""How a network is trained. experiments/config.yaml has the defaults and their meaning."""
+"""How a network is trained: the `recipe` settings. Each model's YAML sets what suits it."""
 
-import math
 from dataclasses import dataclass
-from typing import Literal
 
-from lightning_ctx.core.settings import NonNegative, Positive, Settings, Share
-
-WARM_UP_SHARE = 0.1
+from lightning_ctx.core.bounds import NonNegative, Positive, Share
+from lightning_ctx.core.settings import Settings
 
 
 @dataclass(frozen=True)
 class Recipe(Settings):
-    epochs: Positive
-    images_per_step: Positive
-    fewest_steps: Positive
-    learning_rate: NonNegative
-    weight_decay: NonNegative
-    schedule: Literal["one_cycle", "constant"]
-    dropout: Share
-    cut_share: Share
-    most_rows: Positive
-
-    def rate_factor(self, progress: float) -> float:
-        """What multiplies the learning rate at this share of the way through training."""
-        if self.schedule == "constant":
-            return 1.0
-        if progress < WARM_UP_SHARE:
-            return 0.05 + 0.95 * progress / WARM_UP_SHARE
-        return (1 + math.cos(math.pi * (progress - WARM_UP_SHARE) / (1 - WARM_UP_SHARE))) / 2
+    epochs: Positive = 12  # also called trainer.max_epochs
+    learning_rate: NonNegative = 3e-3  # optimizer.lr
+    weight_decay: NonNegative = 0.0  # optimizer.weight_decay
+    schedule: str = "one_cycle"  # scheduler.name
+    dropout: Share = 0.0  # of the thesis's networks
+    images_per_step: Positive = 32  # over all processes
+    fewest_steps: Positive = 1  # an epoch; a small set then gets smaller batches
+    cut_share: Share = 0.0  # of training images that lose the rows under a random score
+    most_rows: Positive = 300  # of one image in training, for networks that score every row

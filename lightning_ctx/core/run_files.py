@@ -51,15 +51,23 @@ class RunMetrics(msgspec.Struct, kw_only=True, omit_defaults=True):
         return {scoring: figures for scoring, figures in found.items() if figures is not None}
 
 
+# Settings that Lightning's users know by another name. A resolved config has both, always equal.
+SECOND_NAMES = {
+    "recipe.epochs": "trainer.max_epochs",
+    "recipe.learning_rate": "optimizer.lr",
+    "recipe.weight_decay": "optimizer.weight_decay",
+    "recipe.schedule": "scheduler.name",
+}
 # Settings that say where or how a run took place, and decide none of its figures. Files count by
 # their content, so their paths are among these.
 INCIDENTAL = frozenset(
     (
-        *("out", "checkpoint", "checkpoint_every", "logger", "report", "guard"),
+        *("out", "checkpoint", "ckpt_path", "checkpoint_every", "logger", "report", "guard"),
         *("trainer.accelerator", "trainer.devices", "trainer.num_nodes", "trainer.strategy"),
         *("trainer.profiler", "trainer.detect_anomaly", "trainer.log_every_n_steps"),
         *("data.annotations", "data.detections", "data.test_annotations", "data.test_detections"),
-        *("data.images", "data.classes", "data.cache"),
+        *("data.images", "data.classes", "data.cache", "data.cache_gigabytes"),
+        *SECOND_NAMES.values(),
     )
 )
 

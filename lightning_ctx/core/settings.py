@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import wraps
 from typing import Any, TypeVar
 
-from pydantic import ConfigDict, TypeAdapter, ValidationError
+from pydantic import ConfigDict, TypeAdapter, ValidationError, validate_call
 
 from lightning_ctx.core.bounds import Count, NonNegative, Positive, Share  # noqa: F401
 from lightning_ctx.core.errors import InputError
@@ -25,6 +26,17 @@ def validated(kind: type[Kind], value: Any, name: str = "") -> Kind:
     """The setting with this dotted name, as `kind`."""
     with naming_bad_settings(name):
         return TypeAdapter(kind).validate_python(value)
+
+
+def validated_arguments(kind: type, arguments: Config, name: str) -> Config:
+    """Keyword arguments, held to the signature and type hints of `kind`'s constructor."""
+
+    @wraps(kind.__init__)  # type: ignore[misc]
+    def constructor(self: None, **checked: Any) -> Config:
+        return {key: checked[key] for key in arguments}
+
+    with naming_bad_settings(name):
+        return validate_call(constructor)(None, **arguments)
 
 
 @contextmanager

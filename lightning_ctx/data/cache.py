@@ -1,9 +1,13 @@
 """Labelled sets on disk: a raw file for each column, memory-mapped when opened."""
 
 import os
+import re
+import shutil
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass, fields
 from functools import cache
+from importlib import import_module
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -15,19 +19,16 @@ from filelock import FileLock
 from lightning_ctx.batch import Ranked
 from lightning_ctx.core.detections import Annotations, Array, Classes, Detections, Images
 from lightning_ctx.core.errors import say
-from lightning_ctx.core.outputs import atomic, remove_drafts
+from lightning_ctx.core.outputs import atomic
 from lightning_ctx.data.labelled import LabelledSet
 
 # A set's annotations, then its runs of consecutive images with their detections.
 Parts = tuple[Annotations, Iterable[tuple[Annotations, Detections]]]
 
-PACKAGE = Path(__file__).parents[1]
-MAKERS = (
-    *("core/detections.py", "core/geometry.py", "metrics/matching.py", "formats/**/*.py"),
-    *("data/cache.py", "data/labelled.py", "data/sources.py", "data/targets.py"),
-    *("synthetic/detector.py", "synthetic/scenes.py"),
-)
-
+# Whole packages, so that a file that is added or moved within one stays in the key.
+MAKERS = ("core", "formats", "metrics", "synthetic", "data")
+ENTRY_NAME = re.compile(r"[0-9a-f]{32}")
+SET_FOLDER, LOCK_FILE, INDEX_FILE = "set", "lock", "index.json"
 
 # Plain numbers and text only: NumPy would take the bytes of an object column for pointers.
 DType = Annotated[str, msgspec.Meta(pattern=r"^[<>|]([biuf][1248]|U\d+)$")]
@@ -60,21 +61,48 @@ def digest(settings: Any, files: Iterable[Path] = ()) -> str:
 @cache
 def _makers_digest() -> str:
     """Part of every key, so that a change to the code that fills the cache empties it."""
-    return digest(None, [path for pattern in MAKERS for path in sorted(PACKAGE.glob(pattern))])
+    packages = [Path(*import_module(f"lightning_ctx.{name}").__path__) for name in MAKERS]
+    return digest(None, [path for package in packages for path in sorted(package.rglob("*.py"))])
 
 
-def cached(folder: Path, key: str, make: Callable[[], Parts]) -> LabelledSet:
+def cached(folder: Path, key: str, make: Callable[[], Parts], most_bytes: int) -> LabelledSet:
     """Open the set with this key. One process builds it if need be, while the others wait."""
-    entry = folder / digest([key, _makers_digest()]) / "set"
-    if not _is_whole(entry):
-        entry.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(entry.with_name("lock")):
-            if not _is_whole(entry):
-                say(f"Caching the data in {entry.parent}")
-                remove_drafts(entry.parent)
-                with atomic(entry) as draft:
-                    _write(draft, *make())
-    return _open(entry, key)
+    entry = folder / digest([key, _makers_digest()])
+    if (labelled := _open_if_whole(entry / SET_FOLDER, key)) is not None:
+        with suppress(OSError):  # a cache may be shared read-only
+            os.utime(entry)
+        return labelled
+    with FileLock(entry / LOCK_FILE):
+        if (labelled := _open_if_whole(entry / SET_FOLDER, key)) is None:
+            say(f"Caching the data in {entry}")
+            with atomic(entry / SET_FOLDER) as draft:
+                _write(draft, *make())
+            labelled = _open(entry / SET_FOLDER, key)
+            _trim(folder, most_bytes)
+    return labelled
+
+
+def _trim(folder: Path, most_bytes: int) -> None:
+    """Remove the entries unused for longest, but none that is being built or was just built.
+
+    A run that has an entry open keeps its mapped files, even once they are removed.
+    """
+    entries = []
+    for entry in folder.iterdir():
+        if ENTRY_NAME.fullmatch(entry.name) and _is_entry(entry):
+            with suppress(FileNotFoundError):  # another process is trimming too
+                size = sum(file.stat().st_size for file in entry.rglob("*"))
+                entries.append((entry.stat().st_mtime_ns, size, entry))
+    total = 0
+    for _, size, entry in sorted(entries, reverse=True):
+        total += size
+        if total > most_bytes:
+            with suppress(OSError), FileLock(entry / LOCK_FILE, blocking=False):
+                shutil.rmtree(entry)
+
+
+def _is_entry(entry: Path) -> bool:
+    return (entry / SET_FOLDER / INDEX_FILE).is_file()
 
 
 def _write(
@@ -103,21 +131,22 @@ def _write(
         first_image += len(objects.images)
         if first_image % IMAGES_BETWEEN_NOTES == 0:
             say(f"Cached {first_image:,} of {len(annotations.images):,} images")
-    (folder / "index.json").write_bytes(msgspec.json.encode(Index(classes, columns)))
+    (folder / INDEX_FILE).write_bytes(msgspec.json.encode(Index(classes, columns)))
 
 
 def _read_index(entry: Path) -> Index:
-    return msgspec.json.decode((entry / "index.json").read_bytes(), type=Index)
+    return msgspec.json.decode((entry / INDEX_FILE).read_bytes(), type=Index)
 
 
-def _is_whole(entry: Path) -> bool:
+def _open_if_whole(entry: Path, key: str) -> LabelledSet | None:
     try:
-        return all(
+        whole = all(
             (entry / name).stat().st_size == np.dtype(dtype).itemsize * np.prod(shape)
             for name, (dtype, shape) in _read_index(entry).columns.items()
         )
+        return _open(entry, key) if whole else None
     except (FileNotFoundError, msgspec.DecodeError):
-        return False
+        return None
 
 
 def _open(entry: Path, key: str) -> LabelledSet:

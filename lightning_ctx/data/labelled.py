@@ -86,6 +86,7 @@ class Split:
         image = np.searchsorted(self.images, part.image)
         return replace(part, images=self.annotations.images, image=image)
 
+    @cached_property
     def fingerprint(self) -> str:
         """Equal for splits with the same objects and detections, whatever files they came from."""
         objects, state = self.annotations, xxhash.xxh3_64()

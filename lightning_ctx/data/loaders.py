@@ -4,28 +4,50 @@ Every process plans the same batches and takes its part, so the number of proces
 neither a step's gradient nor a score, no image is repeated, and no process is left without a batch.
 """
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain, islice
 
 import numpy as np
 import torch
 
 from lightning_ctx.batch import Batch, like_length_groups
 from lightning_ctx.core.detections import Array
+from lightning_ctx.core.errors import InputError
 from lightning_ctx.core.recipe import Recipe
 from lightning_ctx.data.labelled import Split
+from lightning_ctx.networks.base import Network
 
-LOWEST_CUT, HIGHEST_CUT = 0.02, 0.5
+LOWEST_CUT, HIGHEST_CUT = 0.02, 0.5  # the range of score thresholds that detectors are deployed at
+LENGTH_JITTER = 0.2  # batches hold images of like length, but not the same ones in every epoch
 
 
-@dataclass
-class Reading:
-    """How one process reads a split for one network."""
+@dataclass(frozen=True)
+class Batching:
+    """How a LightningModule wants its batches.
 
-    top: int | None
-    class_scores: bool
+    Example:
+        class Mine(LightningModule):
+            batching = Batching(images_per_step=16, top=100)
+    """
+
+    images_per_step: int = Recipe.images_per_step  # this and the next three are as in `Recipe`
+    fewest_steps: int = Recipe.fewest_steps
+    cut_share: float = Recipe.cut_share
+    most_rows: int = Recipe.most_rows
+    top: int | None = None  # serve only each image's best rows
+    images_at_once: int = Network.images_at_once  # the most in a batch of evaluation
+    class_scores: bool = False  # serve the detector's class vectors
+    seed: int = 0
+
+
+@dataclass(frozen=True)
+class Shard:
+    """Which process this is."""
+
     rank: int = 0
-    world: int = 1
+    world_size: int = 1
 
 
 @dataclass
@@ -33,47 +55,55 @@ class TrainingBatches:
     """An epoch a pass. Each batch follows from the seed and its step, so a run resumes exactly."""
 
     split: Split
-    reading: Reading
-    recipe: Recipe
-    flip: bool
-    seed: int
-    step: int = 0
+    batching: Batching
+    shard: Shard = Shard()
+    flip: bool = False
+    step: int = 0  # batches served so far
+    repeats: bool = False  # every pass is the first, as Lightning's `overfit_batches` wants
 
     def __post_init__(self) -> None:
+        _check_class_scores(self.split, self.batching)
         self.split = Split(self.split.source, self.split.images[self.split.lengths() > 0])
 
     def __len__(self) -> int:
-        images, recipe = len(self.split.images), self.recipe
-        return max(-(-images // recipe.images_per_step), min(recipe.fewest_steps, images))
+        images = len(self.split.images)
+        steps = math.ceil(images / self.batching.images_per_step)
+        return max(steps, min(self.batching.fewest_steps, images))
 
     def __iter__(self) -> Iterator[Batch]:
-        epoch, first = divmod(self.step, len(self))
-        random = np.random.default_rng([self.seed, epoch])
+        # Where the last pass was cut short, as by `limit_train_batches`, this one goes on from it.
+        epoch, first = (0, 0) if self.repeats else divmod(self.step, len(self))
+        batches = chain(self._epoch(epoch, first), self._epoch(epoch + 1, 0))
+        for batch in islice(batches, len(self)):
+            self.step += 1
+            yield batch
+
+    def _epoch(self, epoch: int, first: int) -> Iterator[Batch]:
+        random = np.random.default_rng([self.batching.seed, epoch])
         lengths = self._lengths(random)
         flipped = self.flip & (random.random(len(lengths)) < 0.5)
-        by_length = np.argsort(lengths * random.uniform(0.8, 1.2, len(lengths)))
-        groups = np.array_split(by_length, len(self))
+        jitter = random.uniform(1 - LENGTH_JITTER, 1 + LENGTH_JITTER, len(lengths))
+        groups = np.array_split(np.argsort(lengths * jitter), len(self))
         # DDP averages over processes; with this share, every row of the epoch weighs the same.
-        share = self.reading.world * len(self) / int(lengths.sum())
+        share = self.shard.world_size * len(self) / int(lengths.sum())
         for number in random.permutation(len(self))[first:]:
-            mine = groups[number][self.reading.rank :: self.reading.world]
-            batch = _batch(self.split, mine, lengths, self.reading.class_scores)
+            mine = groups[number][self.shard.rank :: self.shard.world_size]
+            batch = _batch(self.split, mine, lengths, self.batching.class_scores)
             if flipped[mine].any():
                 _mirror(batch, torch.from_numpy(flipped[mine]))
             batch.share = share
-            self.step += 1
             yield batch
 
     def _lengths(self, random: np.random.Generator) -> Array:
         """Rows for each image. Some lose their weak rows, as under a deployed score threshold."""
-        lengths = self.split.lengths(self.reading.top or self.recipe.most_rows)
-        if not self.recipe.cut_share:
+        top = self.batching.top or self.batching.most_rows
+        lengths = self.split.lengths(top)
+        if not self.batching.cut_share:
             return lengths
         cuts = LOWEST_CUT * (HIGHEST_CUT / LOWEST_CUT) ** random.random(len(lengths))
-        cuts[random.random(len(lengths)) >= self.recipe.cut_share] = 0
+        cuts[random.random(len(lengths)) >= self.batching.cut_share] = 0
         scores = self.split.source.ranked.detections.scores
-        rows = self.split.rows(self.reading.top or self.recipe.most_rows)
-        kept = scores[rows] >= np.repeat(cuts, lengths)
+        kept = scores[self.split.rows(top)] >= np.repeat(cuts, lengths)
         return np.add.reduceat(kept, np.cumsum(lengths) - lengths, dtype=np.int64).clip(min=1)
 
     def state_dict(self) -> dict[str, int]:
@@ -86,11 +116,12 @@ class TrainingBatches:
 class EvaluationBatches:
     """Whole batches, dealt to the processes in turn; an empty one evens out their counts."""
 
-    def __init__(self, split: Split, reading: Reading, most_images: int, scale: int) -> None:
-        self.split, self.reading, self.lengths = split, reading, split.lengths(reading.top)
-        groups = like_length_groups(self.lengths, most_images, scale)
-        turns = max(1, -(-len(groups) // reading.world))
-        mine = groups[reading.rank :: reading.world]
+    def __init__(self, split: Split, batching: Batching, shard: Shard, scale: int = 1) -> None:
+        _check_class_scores(split, batching)
+        self.split, self.batching, self.lengths = split, batching, split.lengths(batching.top)
+        groups = like_length_groups(self.lengths, batching.images_at_once, scale)
+        turns = max(1, math.ceil(len(groups) / shard.world_size))
+        mine = groups[shard.rank :: shard.world_size]
         self.groups = mine + [np.empty(0, np.int64)] * (turns - len(mine))
 
     def __len__(self) -> int:
@@ -98,9 +129,14 @@ class EvaluationBatches:
 
     def __iter__(self) -> Iterator[Batch]:
         for group in self.groups:
-            batch = _batch(self.split, group, self.lengths, self.reading.class_scores)
+            batch = _batch(self.split, group, self.lengths, self.batching.class_scores)
             batch.share = 1 / max(1, int(self.lengths.sum()))
             yield batch
+
+
+def _check_class_scores(split: Split, batching: Batching) -> None:
+    if batching.class_scores and not split.source.has_class_scores:
+        raise InputError("the network is trained on class vectors, and these detections have none")
 
 
 def _batch(split: Split, group: Array, lengths: Array, class_scores: bool) -> Batch:

@@ -1,49 +1,19 @@
 """From the `data` settings to labelled sets: users' files, or a simulated detector."""
 
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 import numpy as np
-from pydantic import Field
 
 from lightning_ctx import formats
+from lightning_ctx.core.data_settings import DataSettings
 from lightning_ctx.core.detections import IMAGES_AT_ONCE, Classes
 from lightning_ctx.core.errors import InputError
-from lightning_ctx.core.settings import Positive, Settings
+from lightning_ctx.core.settings import validated
 from lightning_ctx.data.cache import Parts, cached, default_folder, digest
 from lightning_ctx.data.labelled import LabelledSet
 from lightning_ctx.synthetic.detector import SimulatedDetector
 from lightning_ctx.synthetic.scenes import make_scenes
-
-HeldOutShare = Annotated[float, Field(gt=0, lt=1)]
-
-
-@dataclass(frozen=True)
-class DataSettings(Settings):
-    """See experiments/data/ for what each means."""
-
-    scenes: Positive | None
-    annotations: str | None
-    detections: str | None
-    test_annotations: str | None
-    test_detections: str | None
-    images: str | None
-    classes: str | None
-    group: str | None
-    detector: dict[str, Any] | None
-    only_classes: Annotated[list[str], Field(min_length=1)] | None
-    most_images: Positive | None
-    seed: Annotated[int, Field(ge=0)]
-    val_share: HeldOutShare
-    test_share: HeldOutShare
-    most_held_out: Positive
-    flip: bool
-    cache: str | None
-
-    @property
-    def simulated(self) -> bool:
-        return self.detector is not None
 
 
 def load_sets(settings: DataSettings) -> tuple[LabelledSet, LabelledSet | None]:
@@ -56,11 +26,17 @@ def load_sets(settings: DataSettings) -> tuple[LabelledSet, LabelledSet | None]:
         settings.test_detections is None
     ):
         raise InputError("data.test_annotations and data.test_detections go together")
+    if settings.simulated:
+        _detector(settings)  # refuse bad settings before the cache is touched
     main = _load(settings, settings.annotations, settings.detections, None)
     if settings.test_annotations is None:
         return main, None
     classes = main.annotations.classes
     return main, _load(settings, settings.test_annotations, settings.test_detections, classes)
+
+
+def _detector(settings: DataSettings) -> SimulatedDetector:
+    return validated(SimulatedDetector, settings.detector, "data.detector")
 
 
 def _load(
@@ -81,12 +57,14 @@ def _load(
         return parts
 
     shaping = ["group", "detector", "only_classes", "most_images"]
-    shaping += ["scenes"] * (annotations is None)
-    shaping += ["seed"] * (annotations is None or settings.most_images is not None)
+    if annotations is None:
+        shaping += ["scenes", "seed"]
+    elif settings.most_images is not None:
+        shaping += ["seed"]
     keyed_contents = contents()
     key = digest([{name: getattr(settings, name) for name in shaping}, keyed_contents, known])
     folder = Path(settings.cache).expanduser() if settings.cache else default_folder()
-    return cached(folder, key, make)
+    return cached(folder, key, make, most_bytes=int(settings.cache_gigabytes * 1e9))
 
 
 def _read(settings: DataSettings, known: Classes | None, *paths: Path | None) -> Parts:
@@ -111,7 +89,7 @@ def _read(settings: DataSettings, known: Classes | None, *paths: Path | None) ->
         raise InputError("there are no images")
     objects = annotations.on_images(chosen).on_classes(wanted)
     if detections is None:
-        return objects, SimulatedDetector(**(settings.detector or {})).detect_in_parts(objects)
+        return objects, _detector(settings).detect_in_parts(objects)
     runs = np.split(chosen, range(IMAGES_AT_ONCE, len(chosen), IMAGES_AT_ONCE))
     return objects, (
         (

@@ -1,98 +1,217 @@
-"""The steps and the optimiser that all variants share."""
+"""The LightningModule that all variants share. A subclass adds a loss."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from pathlib import Path
+from typing import Any, ClassVar
 
+import msgspec
+import numpy as np
 import torch
-from pytorch_lightning import LightningModule
+from pytorch_lightning import Callback, LightningModule, Trainer
 from pytorch_lightning.utilities.types import OptimizerLRScheduler
 from torch import Tensor
 
 from lightning_ctx.batch import Batch, Targets
-from lightning_ctx.core.detections import Annotations
-from lightning_ctx.core.recipe import Recipe
-from lightning_ctx.core.settings import Config
-from lightning_ctx.networks import Network
+from lightning_ctx.callbacks.epoch_loss import EpochLoss
+from lightning_ctx.callbacks.evaluator import DetectionEvaluator
+from lightning_ctx.core.detections import Annotations, Array, Classes
+from lightning_ctx.core.errors import InputError
+from lightning_ctx.core.run_files import BASELINE, REFINED, RESCORED
+from lightning_ctx.core.settings import Config, Settings
+from lightning_ctx.data.datamodule import DetectionData
+from lightning_ctx.data.decoding import decode_batch, split_by_image
+from lightning_ctx.data.loaders import Batching
+from lightning_ctx.data.seen import keys_of
+from lightning_ctx.modules.optimization import build_optimizer, build_scheduler
+from lightning_ctx.networks import build_network
+from lightning_ctx.networks.base import Prediction
+from lightning_ctx.rescoring.card import ModelCard
+from lightning_ctx.rescoring.saved_model import save_model
 
 MODULES: dict[str, type["RescoringModule"]] = {}
+# Pure half precision would round the boxes themselves to several pixels.
+PRECISIONS = ("32-true", "bf16-mixed", "16-mixed")
 
 
-@dataclass
-class Scored:
-    """One way to score a batch: (B, K) each, of which `kept` count."""
-
-    rows: Tensor
-    labels: Tensor
-    scores: Tensor
-    kept: Tensor
-    shifts: Tensor | None = None  # (B, K, 4)
+@dataclass(frozen=True)
+class NoSettings(Settings):
+    pass
 
 
 class RescoringModule(LightningModule):
-    class_decay = 0.0  # the weight decay of `Network.class_parameters`
+    """A network, its loss and its optimiser. `create_module` makes one for an experiment's name.
+
+    Every argument is a plain value, so checkpoints load with `weights_only=True`.
+
+    Example:
+        module = create_module("gated_mlp", data)
+        Trainer(max_epochs=4).fit(module, data)
+        module.save_model("model")
+    """
+
+    loss_settings: ClassVar[type] = NoSettings  # the dataclass that `model.loss` must fit
 
     def __init_subclass__(cls, key: str | None = None) -> None:
         super().__init_subclass__()
         if key is not None:
             MODULES[key] = cls
 
-    def __init__(self, network: Network, recipe: Recipe, seed: int) -> None:
+    def __init__(
+        self,
+        classes: Config,  # the fields of `Classes`
+        network: Config,  # its `key` and arguments
+        loss: Config,  # the fields of `loss_settings`
+        optimizer: Config,
+        scheduler: Config,
+        batches: Config,  # fields of `Batching`
+        seed: int = 0,
+        class_scores: bool = False,  # whether the network is given class vectors
+        simulated: bool = False,  # whether it learns from the simulated detector
+        class_decay: float = 0.0,  # the weight decay of `Network.class_parameters`
+    ) -> None:
         super().__init__()
-        self.network, self.recipe, self.seed = network, recipe, seed
+        self.save_hyperparameters()
+        self.classes = msgspec.convert(classes, Classes)
+        with seeded(seed, torch.device("cpu")):
+            self.network = build_network(len(self.classes), **network)
+        self.seen_images = np.empty(0, np.int64)  # see data/seen.py
+
+    @property
+    def batching(self) -> Batching:
+        return Batching(
+            **self.hparams["batches"],
+            top=self.network.top,
+            images_at_once=self.network.images_at_once,
+            class_scores=self.hparams["class_scores"],
+            seed=self.hparams["seed"],
+        )
 
     def adapt(self, annotations: Annotations) -> None:
-        """Set buffers from the training annotations, before training starts."""
+        """Take what is needed from the training annotations, before training starts."""
+        self.network.adapt(annotations)
 
     def loss(self, output: Any, batch: Batch, targets: Targets) -> Tensor:
         """Summed over the batch's rows, not averaged: `Batch.share` scales it."""
         raise NotImplementedError
 
-    def scorings(self, output: Any, batch: Batch) -> dict[str, Scored]:
-        """What an experiment evaluates: `baseline`, `rescored`, and whatever else applies."""
+    def scorings(self, output: Any, batch: Batch) -> dict[str, Prediction]:
+        """What is evaluated, by `Scoring.key`: the detector, the network, and whatever applies."""
         prediction = self.network.read(output, batch)
         scorings = {
-            "baseline": Scored(batch.rows, batch.labels, batch.scores, batch.mask),
-            "rescored": Scored(batch.rows, batch.labels, prediction.scores, batch.mask),
+            BASELINE.key: Prediction(batch.scores),
+            RESCORED.key: Prediction(prediction.scores, prediction.class_scores),
         }
         if prediction.moved_scores is not None:
-            scorings["refined"] = Scored(
-                batch.rows, batch.labels, prediction.moved_scores, batch.mask, prediction.shifts
-            )
+            scorings[REFINED.key] = Prediction(prediction.moved_scores, shifts=prediction.shifts)
         return scorings
 
-    def _forward_with_loss(self, batch: Batch) -> tuple[Any, Tensor]:
+    def forward(self, batch: Batch) -> Prediction:
+        return self.network.predict(batch)
+
+    def forward_with_loss(self, batch: Batch) -> tuple[Any, Tensor]:
         assert batch.targets is not None
         output = self.network(batch)
         return output, self.loss(output, batch, batch.targets) * batch.share
 
-    def training_step(self, batch: Batch, batch_index: int) -> Tensor:
+    def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
         # Dropout follows from the step, so a resumed run draws what an unbroken one would.
-        seed = hash((self.seed, self.global_step, self.global_rank))
-        if self.device.type == "cuda":
-            torch.cuda.manual_seed(seed)
-        else:
-            torch.default_generator.manual_seed(seed)
-        return self._forward_with_loss(batch)[1]
+        accumulated = batch_idx % self.trainer.accumulate_grad_batches
+        seed = hash((self.hparams["seed"], self.global_step, self.global_rank)) + accumulated
+        with seeded(seed, self.device):
+            _, loss = self.forward_with_loss(batch)
+        if self.loggers:
+            self.log("train/loss_step", loss, prog_bar=True)
+            self.log("train/lr", self.trainer.optimizers[0].param_groups[0]["lr"])
+        return loss
 
-    def validation_step(self, batch: Batch, batch_index: int) -> dict[str, Any]:
-        output, loss = self._forward_with_loss(batch)
+    def validation_step(self, batch: Batch, batch_idx: int) -> dict[str, Any]:
+        """`DetectionEvaluator` gathers these from all processes, and logs the loss, AP and LRP."""
+        output, loss = self.forward_with_loss(batch)
         return {"loss": loss, "scorings": self.scorings(output, batch)}
 
-    test_step = validation_step
+    def test_step(self, batch: Batch, batch_idx: int) -> dict[str, Any]:
+        return self.validation_step(batch, batch_idx)
+
+    def predict_step(self, batch: Batch, batch_idx: int) -> list[dict[str, Any]]:
+        """For each image its `image_id`, `boxes` (xyxy), `scores` and `labels` (category ids)."""
+        loader: Any = self.trainer.predict_dataloaders
+        detections, _ = decode_batch(Prediction(self(batch).scores), batch, loader.split)
+        return split_by_image(detections)
+
+    def configure_callbacks(self) -> list[Callback]:
+        """Each of ours, unless the Trainer was given one with other settings."""
+        given = self.trainer.callbacks  # type: ignore[attr-defined]
+        wanted = (EpochLoss, DetectionEvaluator)
+        return [kind() for kind in wanted if not any(isinstance(each, kind) for each in given)]
 
     def configure_optimizers(self) -> OptimizerLRScheduler:
-        recipe, steps = self.recipe, self.trainer.estimated_stepping_batches
+        # Lightning cannot clip a fused optimiser's gradients in mixed precision.
+        fused = not self.trainer.gradient_clip_val or self.trainer.precision == "32-true"
+        optimizer = build_optimizer(self.hparams["optimizer"], self.parameter_groups(), fused)
+        steps = self.trainer.estimated_stepping_batches
+        scheduler = build_scheduler(self.hparams["scheduler"], optimizer, steps)
+        return {"optimizer": optimizer, "lr_scheduler": scheduler}
+
+    def parameter_groups(self) -> list[Config]:
+        """Matrices, with the optimiser's weight decay; biases, with none; per-class weights."""
         of_classes = self.network.class_parameters()
         shared = [weight for weight in self.parameters() if weight not in set(of_classes)]
-        groups: list[Config] = [
+        return [
             {"params": [weight for weight in shared if weight.dim() > 1]},
             {"params": [weight for weight in shared if weight.dim() <= 1], "weight_decay": 0.0},
-            {"params": of_classes, "weight_decay": self.class_decay},
+            {"params": of_classes, "weight_decay": self.hparams["class_decay"]},
         ]
-        optimizer = torch.optim.AdamW(
-            groups, recipe.learning_rate, weight_decay=recipe.weight_decay, fused=True
+
+    def setup(self, stage: str) -> None:
+        check_precision(self.trainer)
+        data = self.trainer.datamodule  # type: ignore[attr-defined]
+        if not isinstance(data, DetectionData):
+            return
+        if data.classes.names != self.classes.names:
+            raise InputError("the module was made for other classes than those of this data")
+        if stage == "fit":
+            self.note_seen(keys_of(*filter(None, (data.train, data.val))))
+
+    def note_seen(self, keys: Array) -> None:
+        self.seen_images = np.union1d(self.seen_images, keys)
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        checkpoint["seen_images"] = torch.from_numpy(self.seen_images)
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        if "seen_images" in checkpoint:
+            self.note_seen(checkpoint["seen_images"].cpu().numpy())
+
+    def model_card(self) -> ModelCard:
+        """Of the network as it is, without the guard that `fit` puts around it."""
+        hparams = self.hparams
+        return ModelCard.unguarded(
+            hparams["network"], self.classes, hparams["class_scores"], hparams["simulated"]
         )
-        schedule = torch.optim.lr_scheduler.LambdaLR(
-            optimizer, lambda step: recipe.rate_factor(step / steps)
-        )
-        return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
+
+    def save_model(self, folder: str | Path) -> None:
+        """Write the folder that `Rescorer` and `rescore` load. Under DDP the first process does."""
+        if self.network.needs_labels:
+            raise InputError("this network reads the true labels, so it cannot be deployed")
+        if self.global_rank == 0:
+            save_model(Path(folder), self.model_card(), self.network)
+
+
+def check_precision(trainer: Trainer) -> None:
+    if trainer.precision not in PRECISIONS:
+        raise InputError(f"precision {trainer.precision}: choose from {', '.join(PRECISIONS)}")
+
+
+@contextmanager
+def seeded(seed: int, device: torch.device) -> Iterator[None]:
+    """Draw from this seed, and leave the global random state as it was."""
+    on_gpu = device.type == "cuda"
+    generator = torch.cuda.default_generators[device.index] if on_gpu else torch.default_generator
+    state = generator.get_state()
+    generator.manual_seed(seed)
+    try:
+        yield
+    finally:
+        generator.set_state(state)

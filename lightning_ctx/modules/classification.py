@@ -5,9 +5,11 @@ from torch import Tensor
 from torch.nn import functional
 
 from lightning_ctx.batch import Batch, Targets
+from lightning_ctx.core.run_files import BASELINE
 from lightning_ctx.data.targets import IGNORED
-from lightning_ctx.modules.base import RescoringModule, Scored
-from lightning_ctx.networks.thesis import Classifier, decode
+from lightning_ctx.modules.base import RescoringModule
+from lightning_ctx.networks.base import Prediction
+from lightning_ctx.networks.thesis import Classifier
 
 
 class ClassificationModule(RescoringModule, key="classification"):
@@ -23,13 +25,7 @@ class ClassificationModule(RescoringModule, key="classification"):
             logits[:, :-1], one_hot.float(), counted, reduction="sum"
         )
 
-    def scorings(self, output: Tensor, batch: Batch) -> dict[str, Scored]:
+    def scorings(self, output: Tensor, batch: Batch) -> dict[str, Prediction]:
         """Extra labels alone can raise AP, so the detector goes through the same decoder."""
-        rescored = self.network.read(output, batch).class_scores
-        assert rescored is not None
-        vectors = {"baseline": batch.class_vectors(self.network.classes), "rescored": rescored}
-        scorings = {}
-        for name, class_scores in vectors.items():
-            position, labels, scores, kept = decode(class_scores, batch.mask)
-            scorings[name] = Scored(batch.rows.gather(1, position), labels, scores, kept)
-        return scorings
+        detector = Prediction(batch.scores, batch.class_vectors(self.network.classes))
+        return super().scorings(output, batch) | {BASELINE.key: detector}

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from lightning_ctx.core.bounds import Count, NonNegative, Positive
 from lightning_ctx.core.detections import (
     IMAGES_AT_ONCE,
     Annotations,
@@ -19,19 +20,22 @@ from lightning_ctx.core.detections import (
 )
 from lightning_ctx.core.geometry import from_corners, iou, to_corners
 from lightning_ctx.core.logits import sigmoid
+from lightning_ctx.core.settings import Settings
 
 
 @dataclass(frozen=True)
-class SimulatedDetector:
-    seed: int = 0
+class SimulatedDetector(Settings):
+    """Makes noisy detections from true objects: `SimulatedDetector(seed=0).detect(scenes)`."""
+
+    seed: Count = 0
     evidence: float = 1.0  # mean logit of a main box on an object of usual size
-    jitter: float = 0.05  # spread of a main box's sides, in box sizes
-    margin: float = 3.0  # mean logit of the true class over a like one
-    duplicates: float = 0.3  # for each object
-    loose: float = 0.6  # for each object
-    background: float = 12.0  # for each image
+    jitter: NonNegative = 0.05  # spread of a main box's sides, in box sizes
+    margin: NonNegative = 3.0  # mean logit of the true class over a like one
+    duplicates: NonNegative = 0.3  # for each object
+    loose: NonNegative = 0.6  # for each object
+    background: NonNegative = 12.0  # for each image
     background_evidence: float = -2.5
-    keep: int = 100  # the best rows of each image
+    keep: Positive = 100  # the best rows of each image
 
     def detect(self, annotations: Annotations) -> Detections:
         parts = [part for _, part in self.detect_in_parts(annotations)]

@@ -52,6 +52,13 @@ def annotate(scenes: list[list[SceneObject]]) -> Annotations:
     )
 
 
+def scene_of(annotations: Annotations, image: int) -> list[SceneObject]:
+    """The reverse of `annotate`, for one image."""
+    objects = annotations.take(annotations.image == image)
+    names = [annotations.classes.names[label] for label in objects.label]
+    return [(name, *box) for name, box in zip(names, objects.boxes.tolist(), strict=True)]
+
+
 def draw_scene(random: np.random.Generator) -> list[SceneObject]:
     while True:
         scene = _draw_objects(random)

@@ -5,36 +5,18 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
+from lightning_ctx.core.bounds import Positive, Share
+from lightning_ctx.core.data_settings import DataSettings
 from lightning_ctx.core.errors import InputError
 from lightning_ctx.core.recipe import Recipe
-from lightning_ctx.core.settings import Config, NonNegative, Positive, Settings, validated
-from lightning_ctx.data.sources import DataSettings
+from lightning_ctx.core.settings import Config, Settings, validated, validated_arguments
 from lightning_ctx.metrics.coco import BACKENDS
+from lightning_ctx.modules import MODULES
+from lightning_ctx.networks.base import NETWORKS
 
 
 @dataclass(frozen=True)
-class TrainerSettings(Settings):
-    """Those of Lightning's arguments that leave the epochs, and so a resume, as they are."""
-
-    accelerator: str
-    devices: int | list[int] | str
-    precision: Literal["32-true", "bf16-mixed", "16-mixed"]
-    strategy: Literal["auto", "ddp", "ddp_find_unused_parameters_true"] = "auto"
-    num_nodes: Positive = 1
-    gradient_clip_val: NonNegative | None = None
-    deterministic: bool | Literal["warn"] | None = None
-    detect_anomaly: bool = False
-    profiler: Literal["simple", "advanced", "pytorch"] | None = None
-
-    def __post_init__(self) -> None:
-        if self.gradient_clip_val and self.precision != "32-true":
-            raise ValueError(
-                "Lightning cannot clip a fused optimiser's gradients in mixed precision"
-            )
-
-
-@dataclass(frozen=True)
-class LoggerSettings(Settings):
+class WandbSettings(Settings):
     mode: Literal["offline", "online", "disabled"]
     project: str
     entity: str | None
@@ -61,13 +43,18 @@ class RunSettings(Settings):
     seed: Annotated[int, Field(ge=0, lt=2**32)]
     out: str | int | None
     checkpoint: str | None
+    ckpt_path: str | None
     checkpoint_every: Positive
     evaluator: str
+    threshold: Share
     data: DataSettings
     model: ModelSettings
     recipe: Recipe
-    trainer: TrainerSettings
-    logger: LoggerSettings
+    optimizer: Config
+    scheduler: Config
+    trainer: Config  # checked by Lightning
+    callbacks: dict[str, Config | None]
+    logger: Config  # `WandbSettings`, or another logger's `_target_` and arguments
     report: ReportSettings
     guard: dict[str, Any]  # checked by `fit`
 
@@ -76,4 +63,19 @@ def run_settings(config: Config) -> RunSettings:
     settings = validated(RunSettings, config)
     if settings.evaluator not in BACKENDS:
         raise InputError(f"unknown evaluator {settings.evaluator!r}; known: {', '.join(BACKENDS)}")
+    if settings.checkpoint is not None and settings.ckpt_path is not None:
+        raise InputError("give checkpoint= to test a run, or ckpt_path= to train on, not both")
+    if "_target_" not in settings.logger:
+        validated(WandbSettings, settings.logger, "logger")
+    network, loss = dict(settings.model.network), dict(settings.model.loss)
+    network_class = _registered(NETWORKS, network.pop("key", None), "network")
+    module_class = _registered(MODULES, loss.pop("key", None), "loss")
+    validated_arguments(network_class, {"classes": 1} | network, "model.network")
+    validated(module_class.loss_settings, loss, "model.loss")
     return settings
+
+
+def _registered(registry: dict[str, Any], key: Any, part: str) -> Any:
+    if str(key) not in registry:
+        raise InputError(f"unknown model.{part}.key {key!r}; known: {', '.join(sorted(registry))}")
+    return registry[key]

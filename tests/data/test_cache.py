@@ -8,10 +8,11 @@ import pytest
 from lightning_ctx import formats
 from lightning_ctx.core.detections import IMAGES_AT_ONCE
 from lightning_ctx.core.errors import InputError
-from lightning_ctx.core.settings import exit_on_error, validated
+from lightning_ctx.core.errors import exit_on_error
 from lightning_ctx.data import cache, sources
 from lightning_ctx.data.labelled import LabelledSet
-from lightning_ctx.data.sources import DataSettings, load_sets
+from lightning_ctx.data.sources import load_sets
+from lightning_ctx.core.data_settings import DataSettings
 from lightning_ctx.synthetic.detector import SimulatedDetector
 from lightning_ctx.synthetic.scenes import make_scenes
 from lightning_ctx.training.config import compose_config
@@ -20,7 +21,7 @@ from tests.run.jobs import Job, contents, limit_file_size
 
 @pytest.fixture(scope="module")
 def defaults():
-    return validated(DataSettings, compose_config("mlp", ["data.scenes=30"])["data"])
+    return DataSettings(scenes=30, detector={})
 
 
 @pytest.fixture
@@ -98,7 +99,6 @@ def test_changed_settings_are_never_served_stale(change, scenes, tmp_path):
 
 
 def test_changed_code_builds_anew(scenes, tmp_path, monkeypatch):
-    assert all(list(cache.PACKAGE.glob(pattern)) for pattern in cache.MAKERS)
     load(scenes)
     monkeypatch.setattr(cache, "_makers_digest", lambda: "another release")
     load(scenes)

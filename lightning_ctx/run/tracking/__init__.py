@@ -5,6 +5,4 @@ import os
 # wandb reads this when it is imported. The user's own setting stands.
 os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
 
-from lightning_ctx.run.tracking.tracker import Tracker
-
-__all__ = ["Tracker"]
+VARIANT_ON_DATA = "variant_on_data"  # the key of a run's config that the dashboard groups by

@@ -1,4 +1,4 @@
-"""A saved W&B view that compares variants: runs are grouped by variant, so seeds are averaged."""
+"""A saved W&B view that compares variants. It averages seeds, and nothing else."""
 
 from typing import Any
 
@@ -6,6 +6,9 @@ import wandb_workspaces.reports.v2 as panels
 import wandb_workspaces.workspaces as workspaces
 
 from lightning_ctx.metrics.error_types import KINDS
+from lightning_ctx.run.tracking import VARIANT_ON_DATA
+
+STEP = "trainer/global_step"
 
 
 def build_dashboard(entity: str, project: str) -> workspaces.Workspace:
@@ -19,10 +22,17 @@ def build_dashboard(entity: str, project: str) -> workspaces.Workspace:
             _bars("Parts of moLRP", "test/moLRP_loc", "test/moLRP_fp", "test/moLRP_fn"),
             _bars("LaECE (lower is better)", "test/LaECE", "test_detector/LaECE"),
         ],
+        "At the threshold": [
+            _bars("Precision, recall and F1", "test/precision", "test/recall", "test/F1"),
+            _bars("Gain in F1", "gain/F1"),
+            _bars("False alarms an image", "test/false_alarms", "test_detector/false_alarms"),
+        ],
         "Training": [
             _lines("Validation AP", "val/AP", "val_detector/AP"),
             _lines("Validation moLRP", "val/moLRP", "val_detector/moLRP"),
             _lines("Loss", "train/loss", "val/loss"),
+            _lines("Loss by step", "train/loss_step", x=STEP),
+            _lines("Learning rate", "train/lr", x=STEP),
         ],
         "Errors": [
             _bars("False positives in the top N", *(f"errors/{kind}" for kind in KINDS[1:])),
@@ -44,7 +54,7 @@ def build_dashboard(entity: str, project: str) -> workspaces.Workspace:
         ],
         settings=workspaces.WorkspaceSettings(x_axis="epoch", max_runs=20),
         runset_settings=workspaces.RunsetSettings(
-            groupby=[workspaces.Metric("Group")],
+            groupby=[workspaces.Config(VARIANT_ON_DATA)],
             pinned_columns=["summary:gain/AP", "summary:test/AP", "summary:test_data"],
         ),
     )
@@ -56,9 +66,9 @@ def _bars(title: str, *metrics: str) -> panels.BarPlot:
     )
 
 
-def _lines(title: str, *metrics: str) -> panels.LinePlot:
+def _lines(title: str, *metrics: str, x: str = "epoch") -> panels.LinePlot:
     return panels.LinePlot(
-        title=title, x="epoch", y=list(metrics), groupby_aggfunc="mean", groupby_rangefunc="minmax"
+        title=title, x=x, y=list(metrics), groupby_aggfunc="mean", groupby_rangefunc="minmax"
     )
 
 

@@ -8,6 +8,7 @@ from PIL import Image
 
 from lightning_ctx.core.detections import Array, Boxes
 from lightning_ctx.core.geometry import to_corners
+from lightning_ctx.core.run_files import BASELINE, RESCORED
 from lightning_ctx.metrics.error_types import CURVES, KINDS
 from lightning_ctx.metrics.ranking import RECALLS
 from lightning_ctx.metrics.summary import class_records, or_none
@@ -15,16 +16,19 @@ from lightning_ctx.report.analysis import Analysis
 from lightning_ctx.report.cards import shown_rows
 from lightning_ctx.report.cases import Side
 from lightning_ctx.report.pictures import load_thumbnails
+from lightning_ctx.synthetic.drawing import picture
+from lightning_ctx.synthetic.scenes import scene_of
 
 IMAGES_PER_GALLERY = 3
 CANVAS_SIDE = 512
 
 
-def result_media(analysis: Analysis) -> dict[str, Any]:
+def result_media(analysis: Analysis, drawn: bool) -> dict[str, Any]:
+    """`drawn` says that the images are synthetic scenes, whose pictures can be drawn."""
     return {
         "results/per_class": _class_table(analysis),
         "results/pr_curves": _curves(analysis),
-        "results/images": _overlays(analysis),
+        "results/images": _overlays(analysis, drawn),
     }
 
 
@@ -38,7 +42,9 @@ def error_shares(analysis: Analysis) -> dict[str, float | None]:
 
 def _sides(analysis: Analysis) -> dict[str, Side]:
     """By the suffix that their names carry."""
-    return {"": analysis.after} | ({"_detector": analysis.before} if analysis.before else {})
+    return {RESCORED.suffix: analysis.after} | (
+        {BASELINE.suffix: analysis.before} if analysis.before else {}
+    )
 
 
 def _class_table(analysis: Analysis) -> wandb.Table:
@@ -59,7 +65,7 @@ def _curves(analysis: Analysis) -> wandb.Table:
     return wandb.Table([*names], values.T.tolist())
 
 
-def _overlays(analysis: Analysis) -> list[wandb.Image]:
+def _overlays(analysis: Analysis, drawn: bool) -> list[wandb.Image]:
     """The galleries' first images, or without any cases the set's first."""
     truth = analysis.annotations
     captions = {
@@ -77,6 +83,8 @@ def _overlays(analysis: Analysis) -> list[wandb.Image]:
             layers[name] = _layer(rows, size, rows.scores)
         # W&B wants the images of one list in one size, so each lies in the corner of a square.
         canvas = Image.new("RGB", (CANVAS_SIDE, CANVAS_SIDE), "white")
+        if drawn:
+            pictures[image] = picture(scene_of(truth, image))
         if image in pictures:
             width, height = np.ceil(size * CANVAS_SIDE / size.max()).astype(int).tolist()
             canvas.paste(pictures[image].resize((width, height)))

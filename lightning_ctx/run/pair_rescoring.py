@@ -1,4 +1,4 @@
-"""The report's trials without one neighbour, for networks that read class vectors.
+"""Rescore an image without one of its boxes, for the report, where the network reads class vectors.
 
 The report knows (box, class) pairs, several to a box and without vectors. The network needs the
 image's whole scene, so each pair is traced back to its row in the cache.
@@ -16,7 +16,7 @@ from lightning_ctx.networks import Network
 
 
 @dataclass(frozen=True)
-class SceneTrials:
+class PairRescorer:
     network: Network
     split: Split
     baseline: Detections  # the pairs that trials leave out from
@@ -47,7 +47,7 @@ class SceneTrials:
     def _table(self, scene: Detections) -> Array:
         """(rows, C) the network's scores for one image's rows."""
         batch = Ranked.of(scene).batch(scene.image[:1], np.array([len(scene)]), class_scores=True)
-        prediction = self.network.read(self.network(batch), batch)
+        prediction = self.network.predict(batch)
         if prediction.class_scores is None:
             return prediction.scores[0, :, None].repeat(1, self.network.classes).numpy()
         return prediction.class_scores[0].numpy()

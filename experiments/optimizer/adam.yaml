@@ -1,0 +1,3 @@
+defaults:
+  - adamw
+name: Adam

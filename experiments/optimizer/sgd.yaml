@@ -1,0 +1,4 @@
+defaults:
+  - adamw
+name: SGD
+momentum: 0.9

@@ -1,0 +1,2 @@
+name: CosineAnnealingLR
+T_max: ${trainer.max_epochs}

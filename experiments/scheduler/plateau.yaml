@@ -1,0 +1,4 @@
+name: ReduceLROnPlateau
+monitor: val/AP
+mode: max
+patience: 2

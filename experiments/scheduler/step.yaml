@@ -1,0 +1,3 @@
+name: StepLR
+step_size: 4  # epochs
+gamma: 0.1
