@@ -1,10 +1,13 @@
 """What the benchmarks share: measured commands, remembered results and Markdown tables."""
 
+import hashlib
 import json
 import os
 import subprocess
 import sys
 from dataclasses import dataclass
+from functools import cache
+from importlib.metadata import distributions
 from pathlib import Path
 
 import numpy as np
@@ -44,12 +47,25 @@ def cli(*arguments, threads=1):
     return measure(["-m", "lightning_ctx", *arguments], threads)
 
 
+@cache
+def code_digest():
+    """Of the package, its configs, the benchmarks and the installed libraries' versions."""
+    root, digest = Path(__file__).parents[1], hashlib.sha256()
+    for folder in ("lightning_ctx", "experiments", "benchmarks"):
+        for path in sorted((root / folder).rglob("*")):
+            if path.suffix in (".py", ".yaml", ".html", ".css"):
+                digest.update(path.relative_to(root).as_posix().encode() + path.read_bytes())
+    libraries = {f"{each.name} {each.version}" for each in distributions()}
+    digest.update(" ".join(sorted(libraries)).encode())
+    return digest.hexdigest()[:12]
+
+
 def remembered(name, work):
     """`work(folder)`'s result, kept so that hours of training survive an interruption.
 
-    Delete the benchmarks' folder to measure afresh.
+    It is kept under a digest of the code, so that any change to that has it measured afresh.
     """
-    folder = WORK / name
+    folder = WORK / code_digest() / name
     record = folder / "result.json"
     if not record.exists():
         folder.mkdir(parents=True, exist_ok=True)

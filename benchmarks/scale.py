@@ -24,13 +24,13 @@ ALL_IMAGES = 117_266
 OPEN_DATA = """
 import json, sys, time
 from lightning_ctx.data.datamodule import DetectionData
-from lightning_ctx.data.sources import DataSettings
+from lightning_ctx.core.data_settings import DataSettings
 from lightning_ctx.core.settings import validated
 from lightning_ctx.training.config import compose_config
 
-settings = section(compose_config("gated_mlp", sys.argv[1:]), "data", DataSettings)
+settings = DataSettings(**compose_config("gated_mlp", sys.argv[1:])["data"])
 wall, cpu = time.perf_counter(), time.process_time()
-data = DetectionData.from_settings(settings, seed=0)
+data = DetectionData.from_settings(settings)
 wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
 print(json.dumps([wall, cpu, len(data.train.source.ranked.detections), len(data.train.images)]))
 """

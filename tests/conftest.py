@@ -1,13 +1,12 @@
-import json
 import os
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 from hypothesis import settings
 
 # Before torch is imported: the test workers share the cores, and idle threads would spin on them.
 os.environ["OMP_NUM_THREADS"] = "1"
+os.environ |= {"WANDB_ERROR_REPORTING": "false", "ORT_DISABLE_TELEMETRY": "1"}
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.load_profile("seeded")
@@ -34,27 +33,6 @@ def isolated_environment(tmp_path_factory):
 @pytest.fixture(scope="session")
 def coco_files(tmp_path_factory):
     """Sixty synthetic scenes and their detections as COCO files, and the words that name them."""
-    from lightning_ctx.synthetic.detector import SimulatedDetector
-    from lightning_ctx.synthetic.scenes import make_scenes
+    from tests.scenes import write_coco_files
 
-    def rows(part, **more):
-        columns = {"image_id": part.image + 1, "category_id": part.label + 1, "bbox": part.boxes}
-        columns = {name: values.tolist() for name, values in (columns | more).items()}
-        return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
-
-    scenes = make_scenes(60, 0)
-    found, sizes = SimulatedDetector().detect(scenes), scenes.images.sizes.tolist()
-    truth = {
-        "images": [{"id": n, "width": w, "height": h} for n, (w, h) in enumerate(sizes, 1)],
-        "categories": [{"id": n, "name": name} for n, name in enumerate(scenes.classes.names, 1)],
-        "annotations": [row | {"id": n} for n, row in enumerate(rows(scenes), 1)],
-    }
-    folder = tmp_path_factory.mktemp("coco")
-    paths = {name: folder / f"{name}.json" for name in ("annotations", "detections")}
-    paths["annotations"].write_text(json.dumps(truth))
-    paths["detections"].write_text(json.dumps(rows(found, score=found.scores)))
-    return SimpleNamespace(
-        **paths,
-        options=[f"--{name}={path}" for name, path in paths.items()],
-        overrides=["data=files", *(f"data.{name}={path}" for name, path in paths.items())],
-    )
+    return write_coco_files(tmp_path_factory.mktemp("coco"), 60, seed=0)

@@ -3,6 +3,7 @@ model:
   network:
     key: pairwise_mlp
     hidden: 32  # units in each hidden layer, besides one for each class
+    pooling: mean  # over the other detections; `sum` divides by 99 however many there are
     dropout: ${recipe.dropout}
   loss:
     key: classification

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from lightning_ctx.core.errors import InputError
+from lightning_ctx.core.run_files import decisive_settings
 from lightning_ctx.core.settings import Config
 from lightning_ctx.data.datamodule import DetectionData
 from lightning_ctx.data.seen import keys_of
@@ -13,13 +14,30 @@ from lightning_ctx.run.folder import RunFolder
 from lightning_ctx.training.checkpoint_files import check_fits, describe_run, read_checkpoint
 from lightning_ctx.training.trainer import build_trainer
 
+RESTORED = ("recipe.learning_rate", "recipe.weight_decay", "recipe.schedule")
 
-def open_earlier_run(
-    given: str, config: Config, module: RescoringModule, data: DetectionData
-) -> Path:
-    """Check that it can serve this run, and tell the module which images it has seen."""
+
+def earlier_checkpoint(config: Config) -> Path | None:
+    given = config["checkpoint"] or config["ckpt_path"]
+    if given is None:
+        return None
     path = Path(given).expanduser()
-    path = RunFolder(path).checkpoint if path.is_dir() else path
+    return RunFolder(path).checkpoint if path.is_dir() else path
+
+
+def as_trained(config: Config, path: Path) -> Config:
+    """Without the network's settings that are newer than the checkpoint: their defaults fit it."""
+    saved = read_checkpoint(path)["lightning_ctx"]["config"]["model"]["network"]
+    network = config["model"]["network"]
+    if saved["key"] == network["key"]:
+        network = {name: value for name, value in network.items() if name in saved}
+    return config | {"model": config["model"] | {"network": network}}
+
+
+def check_earlier_run(
+    path: Path, config: Config, module: RescoringModule, data: DetectionData
+) -> None:
+    """Check that it can serve this run, and tell the module which images it has seen."""
     checkpoint = read_checkpoint(path)
     check_fits(path, checkpoint, describe_run(config, module))
     history = checkpoint["callbacks"]["History"]
@@ -30,9 +48,13 @@ def open_earlier_run(
     except RuntimeError as error:
         raise InputError(f"{path}: its weights do not fit this network's code") from error
 
+    if config["ckpt_path"] is not None:
+        _check_same_optimizer(path, checkpoint["lightning_ctx"]["config"], config)
+        if not _has_same_split(history, module, data):
+            raise InputError(f"{path}: was validated on other images; give its own data settings")
     if "seen_images" in checkpoint:
         module.on_load_checkpoint(checkpoint)
-    elif config["data"]["test_annotations"] or _has_same_split(history, config, module, data):
+    elif config["data"]["test_annotations"] or _has_same_split(history, module, data):
         module.note_seen(keys_of(*filter(None, (data.train, data.val))))
     else:
         raise InputError(
@@ -40,17 +62,23 @@ def open_earlier_run(
             "and these data settings split the images otherwise. Give its own data settings, or "
             "new images as data.test_annotations and data.test_detections"
         )
-    return path
 
 
-def _has_same_split(
-    history: dict[str, Any], config: Config, module: RescoringModule, data: DetectionData
-) -> bool:
+def _check_same_optimizer(path: Path, saved: Config, config: Config) -> None:
+    """Lightning restores the optimiser and its schedule, so new values would be ignored."""
+    theirs = {"optimizer.name": "AdamW"} | dict(decisive_settings(saved))
+    for name, value in decisive_settings(config):
+        restored = name.startswith(("optimizer.", "scheduler.")) or name in RESTORED
+        if restored and theirs.get(name) != value:
+            raise InputError(f"{path}: goes on with {name}={theirs.get(name)}, not {value}")
+
+
+def _has_same_split(history: dict[str, Any], module: RescoringModule, data: DetectionData) -> bool:
     """The detector's own figures on the validation images tell whether they are the same ones."""
     on_one_process = {"trainer": {"accelerator": "cpu", "devices": 1}, "callbacks": {}}
     (figures,) = build_trainer(on_one_process).validate(module, datamodule=data, verbose=False)
-    saved = history["rows"][0]
+    saved = next((row for row in history["rows"] if "val_detector/AP" in row), {})
     return all(
-        math.isclose(figures.get(name, 0), saved[name] or 0, abs_tol=1e-6)
+        math.isclose(figures.get(name, 0), saved.get(name) or 0, abs_tol=1e-6)
         for name in ("val_detector/AP", "val_detector/moLRP")
     )

@@ -17,13 +17,13 @@ from lightning_ctx.core.settings import Config
 from lightning_ctx.data.datamodule import DetectionData
 from lightning_ctx.data.seen import keys_of, without_seen
 from lightning_ctx.modules import RescoringModule
-from lightning_ctx.run.earlier import open_earlier_run
+from lightning_ctx.run.earlier import as_trained, check_earlier_run, earlier_checkpoint
 from lightning_ctx.run.folder import RunFolder, Sweep, claimed_folder
 from lightning_ctx.run.identity import run_identity
 from lightning_ctx.run.loggers import RunLog, check_logger
 from lightning_ctx.run.results import print_results, publish, repeat_results, run_metrics
 from lightning_ctx.training.checkpoint_files import describe_run, read_checkpoint
-from lightning_ctx.training.distributed import processes
+from lightning_ctx.training.distributed import check_launch, processes
 from lightning_ctx.training.factory import build_module
 from lightning_ctx.training.settings import run_settings
 from lightning_ctx.training.trainer import build_trainer
@@ -33,17 +33,20 @@ def run_experiment(config: Config, sweep: Sweep | None = None) -> None:
     """Every process runs this. The first alone writes the run's folder."""
     settings = run_settings(config)
     launcher = build_trainer(config)  # the run's own Trainer needs the folder, which this agrees on
+    check_launch(launcher)
     check_logger(config)
     data = DetectionData.from_settings(settings.data)
+    if (earlier := earlier_checkpoint(config)) is not None:
+        config = as_trained(config, earlier)
     module = build_module(config, data)
-    earlier = settings.checkpoint or settings.ckpt_path
-    earlier_path = None if earlier is None else open_earlier_run(earlier, config, module, data)
+    if earlier is not None:
+        check_earlier_run(earlier, config, module, data)
     _leave_out_seen_images(module, data, trains=settings.checkpoint is None)
 
     with ExitStack() as cleanup:
         folder = None
         if launcher.is_global_zero and not launcher.fast_dev_run:  # type: ignore[attr-defined]
-            identity = run_identity(config, data, module, earlier_path)
+            identity = run_identity(config, data, module, earlier)
             folder = cleanup.enter_context(claimed_folder(config, identity, sweep))
             if folder.metrics.exists():
                 repeat_results(folder)
@@ -55,7 +58,7 @@ def run_experiment(config: Config, sweep: Sweep | None = None) -> None:
             if (folder := launcher.strategy.broadcast(folder)) is None:
                 return
             log = cleanup.enter_context(RunLog(config, folder, data, launcher.is_global_zero))
-            start = launcher.strategy.broadcast(_starting_point(folder, earlier_path))
+            start = launcher.strategy.broadcast(_starting_point(folder, earlier))
             again = f"the same command with out={sweep.folder}" if sweep else "the same command"
             try:
                 history = _train_and_test(config, module, data, log, start, again)

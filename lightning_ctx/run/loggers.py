@@ -50,9 +50,9 @@ class RunLog:
             from lightning_ctx.run.tracking.wandb_run import WandbRun  # slow to import
 
             self.wandb = WandbRun(self.folder.path, self.config, simulated)
-            self.logger = self.wandb.logger
             if self.first:
                 self.wandb.start(variant_on_data(self.config, self.data))
+            self.logger = self.wandb.logger
         return self
 
     def __exit__(self, kind: Any, error: BaseException | None, trace: TracebackType | None) -> None:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
 import json
 import os
 import sys
@@ -11,6 +13,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
+from lightning_ctx.core.errors import InputError
 from lightning_ctx.core.settings import Config
 
 if TYPE_CHECKING:  # a child must watch its parent before it spends seconds on imports
@@ -35,6 +38,12 @@ def _end_with(parent: int) -> None:
     os._exit(1)
 
 
+def check_launch(trainer: Trainer) -> None:
+    started = int(os.environ["WORLD_SIZE"]) if "TORCHELASTIC_RUN_ID" in os.environ else 1
+    if started > trainer.world_size == 1:
+        raise InputError("torchrun started several processes, which need trainer=ddp")
+
+
 @contextmanager
 def processes(trainer: Trainer, config: Config) -> Iterator[None]:
     """Join the processes before `Trainer.fit` would, so that they can agree on a run folder."""
@@ -46,6 +55,8 @@ def processes(trainer: Trainer, config: Config) -> Iterator[None]:
         return
     if strategy.cluster_environment.creates_processes_externally:
         # The group stays for a sweep's next job: a second one would read the first one's addresses.
+        if not torch.distributed.is_initialized():
+            atexit.register(_leave)
         _join(trainer)
         yield
         return
@@ -57,7 +68,7 @@ def processes(trainer: Trainer, config: Config) -> Iterator[None]:
     try:
         _join(trainer)
         yield
-        torch.distributed.destroy_process_group()
+        _leave()
         for child in strategy.launcher.procs:
             child.wait()
     finally:
@@ -75,3 +86,16 @@ def _join(trainer: Trainer) -> None:
     assert trainer.strategy.launcher is not None
     trainer.strategy.launcher.launch(lambda: None, trainer=trainer)
     trainer.strategy.setup_environment()
+
+
+def _leave() -> None:
+    """End the process group's threads, which Lightning does for NCCL but not for gloo.
+
+    One that lets go of its last tensor while Python shuts down aborts the process. Under torchrun
+    the other nodes then wait at the exit barrier for minutes.
+    """
+    import torch
+
+    gc.collect()  # the threads live as long as any DDP wrapper that refers to the group
+    if torch.distributed.is_initialized():
+        torch.distributed.destroy_process_group()

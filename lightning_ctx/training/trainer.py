@@ -1,7 +1,6 @@
 """Lightning's Trainer, from the `trainer` and `callbacks` settings."""
 
 import logging
-import os
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -72,8 +71,6 @@ def refusing(section: str) -> Iterator[None]:
 
 def _cluster_environment(settings: Config) -> list[Any]:
     if settings["devices"] == 1 and settings.get("strategy", "auto") == "auto":
-        if "TORCHELASTIC_RUN_ID" in os.environ and os.environ["WORLD_SIZE"] != "1":
-            raise ValueError("torchrun started several processes, which need trainer=ddp")
         return [LightningEnvironment()]  # one process, however many tasks SLURM has granted
     return [SLURMEnvironment(auto_requeue=False)] if SLURMEnvironment.detect() else []
 

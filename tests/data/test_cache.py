@@ -6,16 +6,14 @@ import numpy as np
 import pytest
 
 from lightning_ctx import formats
+from lightning_ctx.core.data_settings import DataSettings
 from lightning_ctx.core.detections import IMAGES_AT_ONCE
-from lightning_ctx.core.errors import InputError
-from lightning_ctx.core.errors import exit_on_error
+from lightning_ctx.core.errors import InputError, exit_on_error
 from lightning_ctx.data import cache, sources
 from lightning_ctx.data.labelled import LabelledSet
 from lightning_ctx.data.sources import load_sets
-from lightning_ctx.core.data_settings import DataSettings
 from lightning_ctx.synthetic.detector import SimulatedDetector
 from lightning_ctx.synthetic.scenes import make_scenes
-from lightning_ctx.training.config import compose_config
 from tests.run.jobs import Job, contents, limit_file_size
 
 
@@ -146,3 +144,26 @@ def test_a_full_disk_leaves_no_entry_and_spares_the_others(scenes, tmp_path):
     assert {path: data for path, data in contents(tmp_path).items() if data} == {
         path: data for path, data in before.items() if data
     }
+
+
+def test_past_its_limit_the_cache_loses_the_sets_unused_for_longest(scenes, tmp_path):
+    def entries():
+        return {path.parent for path in tmp_path.glob("cache/*/set")}
+
+    (mine := tmp_path / "cache" / ("0" * 32) / "notes.txt").parent.mkdir(parents=True)
+    mine.write_text("mine")
+    load(scenes)
+    (first,) = entries()
+    size = sum(path.stat().st_size for path in first.rglob("*"))
+    limited = replace(scenes, cache_gigabytes=2.5 * size / 1e9)
+    in_use = load(replace(limited, seed=1))
+    (second,), before = entries() - {first}, columns(in_use)
+    os.utime(first, (1, 1))
+    os.utime(second, (2, 2))
+    load(limited)  # now the first is the one used last
+    load(replace(limited, seed=2))
+    assert len(entries()) == 2 and first in entries() and second not in entries()
+    assert columns(in_use) == before
+
+    load(replace(limited, seed=3, cache_gigabytes=0))
+    assert len(entries()) == 1 and mine.exists()

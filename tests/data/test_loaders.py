@@ -1,20 +1,15 @@
-from dataclasses import replace
-
 import numpy as np
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from lightning_ctx.core.recipe import Recipe
-from lightning_ctx.core.settings import validated
 from lightning_ctx.data.labelled import LabelledSet, Split
-from lightning_ctx.data.loaders import Reading, TrainingBatches
+from lightning_ctx.data.loaders import Batching, TrainingBatches
 from lightning_ctx.data.splits import assign_folds, hold_out
 from lightning_ctx.networks.geometry import iou, sides_first
 from lightning_ctx.synthetic.detector import SimulatedDetector
 from lightning_ctx.synthetic.scenes import make_scenes
-from lightning_ctx.training.config import compose_config
 
 group_lists = st.lists(st.integers(0, 12), max_size=60).map(lambda more: np.array([0, 1, 2, *more]))
 
@@ -26,9 +21,7 @@ def split():
 
 
 def epoch(split, flip=False, **settings):
-    recipe = validated(Recipe, compose_config("relation")["recipe"], "recipe")
-    recipe = replace(recipe, **{"cut_share": 0} | settings)
-    return list(TrainingBatches(split, Reading(None, False), recipe, flip, seed=0))
+    return list(TrainingBatches(split, Batching(**settings), flip=flip))
 
 
 @pytest.mark.parametrize(("size", "fewest", "steps"), [(16, 1, 3), (16, 8, 8), (16, 99, 40)])

@@ -10,11 +10,13 @@ import socket
 import subprocess
 import sys
 import tempfile
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import suppress
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
 # 16 test images, 10 for validation, and 54 for training in four steps an epoch.
-SMALL = ("data.scenes=80", "recipe.epochs=2", "recipe.images_per_step=16", "report.resamples=10")
+SMALL = ("data.scenes=80", "recipe.epochs=2", "recipe.images_per_step=16", "report.resamples=100")
 QUICK = (*SMALL, "experiment=gated_mlp", "trainer.accelerator=cpu", "logger=none")
 PATIENCE = 300  # seconds, after which a process counts as hung
 
@@ -23,7 +25,7 @@ FORKS.set_forkserver_preload(
     [
         "lightning_ctx.cli.run",
         "lightning_ctx.run.experiment",
-        "lightning_ctx.run.tracking",
+        "lightning_ctx.run.tracking.wandb_run",
         "torch._dynamo",
     ]
 )
@@ -73,7 +75,7 @@ def command_line(overrides, prepare=None):
     from lightning_ctx import report
     from lightning_ctx.cli.run import main
 
-    if "logger=offline" not in overrides:
+    if not {"logger=offline", "logger=online"} & set(overrides):
         report.write_report = lambda *_, **__: None
     if prepare:
         prepare()
@@ -93,12 +95,23 @@ def start(*arguments, folder):
 
 
 def succeed(process):
-    try:
-        output = process.communicate(timeout=PATIENCE)[0]
-    finally:
-        process.terminate()
-    assert process.returncode == 0, output
-    return output
+    return succeed_together(process)[0]
+
+
+def succeed_together(*processes):
+    """Each one's output. If one fails or hangs, all are stopped and all outputs are shown."""
+    with ThreadPoolExecutor(len(processes)) as readers:
+        reading = {readers.submit(process.communicate): process for process in processes}
+        with suppress(TimeoutError):
+            for done in as_completed(reading, PATIENCE):
+                if reading[done].returncode:
+                    break
+        for process in processes:
+            process.terminate()
+    outputs = [done.result()[0] for done in reading]
+    shown = [f"status {p.returncode}:\n{text}" for p, text in zip(processes, outputs, strict=True)]
+    assert not any(process.returncode for process in processes), "\n".join(shown)
+    return outputs
 
 
 def free_port():

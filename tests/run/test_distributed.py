@@ -6,7 +6,7 @@ import torch
 from pytorch_lightning import Callback
 
 from lightning_ctx.training.distributed import processes
-from lightning_ctx.training.trainer import build_trainer, train
+from lightning_ctx.training.trainer import build_trainer
 from tests.run.jobs import (
     QUICK,
     ROOT,
@@ -18,11 +18,25 @@ from tests.run.jobs import (
     signal_at,
     start,
     succeed,
+    succeed_together,
     torchrun_variables,
 )
 from tests.training.steps import EXPERIMENTS, small_experiment
 
-STEP = "lightning_ctx.callbacks.history.History.on_train_batch_end"
+STEP = "lightning_ctx.callbacks.epoch_loss.EpochLoss.on_train_batch_end"
+
+# run.py, which last of all counts gloo's threads: one that is left may abort Python's shutdown.
+WATCHED_RUN = """
+import atexit, pathlib
+
+@atexit.register
+def count_threads():
+    names = [path.read_text() for path in pathlib.Path("/proc/self/task").glob("*/comm")]
+    print("gloo threads at exit:", sum("gloo" in name for name in names))
+
+from lightning_ctx.cli.run import main
+main()
+"""
 
 
 def finish(jobs):
@@ -70,12 +84,12 @@ def save_gradients(path, overrides):
     found = {}
     for name in EXPERIMENTS:
         recipe = ("recipe.epochs=1", "recipe.images_per_step=2", "recipe.learning_rate=0")
-        config, data = small_experiment(
+        config, module, data = small_experiment(
             name, "data.flip=true", "recipe.fewest_steps=1", *recipe, *overrides
         )
-        trainer, gradients = build_trainer(config, validates=True), Gradients()
+        trainer = build_trainer(config, [gradients := Gradients()])
         with processes(trainer, config):
-            train(config, trainer, data, [gradients])
+            trainer.fit(module, data)
         found[name] = torch.stack(gradients.steps)
     torch.save(found, path)
 
@@ -144,12 +158,12 @@ def test_two_torchrun_nodes_train_one_run_as_one_process_would(tmp_path, monkeyp
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", place["GLOO_SOCKET_IFNAME"])
     launcher = ["-m", "torch.distributed.run", "--nnodes=2", "--nproc-per-node=1"]
     launcher += [f"--master-addr={place['MASTER_ADDR']}", f"--master-port={place['MASTER_PORT']}"]
-    command = [ROOT / "run.py", *QUICK, "trainer=ddp", "recipe.dropout=0"]
+    (tmp_path / "watched_run.py").write_text(WATCHED_RUN)
+    command = ["watched_run.py", *QUICK, "trainer=ddp", "recipe.dropout=0"]
     nodes = [start(*launcher, f"--node-rank={n}", *command, folder=tmp_path) for n in (0, 1)]
-    try:
-        assert [succeed(node).count("Report: ") for node in nodes] == [1, 0]
-    finally:
-        nodes[1].terminate()
+    outputs = succeed_together(*nodes)
+    assert [output.count("Report: ") for output in outputs] == [1, 0]
+    assert all("gloo threads at exit: 0" in output for output in outputs), "\n".join(outputs)
     (folder,) = tmp_path.glob("runs/*")
     run("recipe.dropout=0", f"out={tmp_path}/alone").succeed()
     weights = [

@@ -12,7 +12,7 @@ from tests.run.jobs import contents, figures, limit_file_size, run, signal_at
 
 # Dropout, cuts and mirroring all draw random numbers, which a resumed run must draw alike.
 RANDOM = ("recipe.dropout=0.3", "recipe.cut_share=0.3", "data.flip=true")
-STEP = "lightning_ctx.callbacks.history.History.on_train_batch_end"
+STEP = "lightning_ctx.callbacks.epoch_loss.EpochLoss.on_train_batch_end"
 EPOCH = "lightning_ctx.callbacks.history.History.on_train_epoch_end"
 MOMENTS = {
     "building the cache": ("lightning_ctx.data.labelled.make_targets", 1),
@@ -21,7 +21,7 @@ MOMENTS = {
     "after validation": (EPOCH, 1),
     "after the last validation": (EPOCH, 2),
     "writing a checkpoint": ("pathlib.Path.write_bytes", 6),
-    "saving the model": ("lightning_ctx.run.results.save_model", 1),
+    "saving the model": ("lightning_ctx.modules.base.save_model", 1),
     "before the figures": ("lightning_ctx.run.results.write_atomic", 1),
 }
 

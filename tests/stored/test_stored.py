@@ -9,7 +9,7 @@ import pytest
 import torch
 
 from lightning_ctx import Rescorer, formats
-from lightning_ctx.callbacks.checkpoints import read_checkpoint
+from lightning_ctx.training.checkpoint_files import read_checkpoint
 from lightning_ctx.core.errors import InputError
 from lightning_ctx.run.experiment import run_experiment
 from lightning_ctx.training.config import compose_config

@@ -8,7 +8,7 @@ from pytorch_lightning import Callback
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from lightning_ctx.training.trainer import build_trainer, train, untrained_module
+from lightning_ctx.training.trainer import build_trainer
 from tests.run.jobs import QUICK, ROOT, figures, run, start, succeed
 from tests.training.steps import EXPERIMENTS, small_experiment
 
@@ -16,9 +16,8 @@ needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
 
 
 def module_and_batch(name):
-    config, data = small_experiment(name)
-    module, split = untrained_module(config, data), data.train
-    vectors = data.serves_vectors(module.network)
+    _, module, data = small_experiment(name)
+    split, vectors = data.train, module.batching.class_scores
     return module, split.source.batch(split.images, split.lengths(module.network.top), vectors)
 
 
@@ -85,7 +84,7 @@ def test_a_step_stays_on_the_device(name, monkeypatch):
     monkeypatch.setattr(torch, "autocast", lambda *_, **__: nullcontext())  # meta has none
     module, batch = module.to("meta"), batch.to("meta")
     with HostTraffic() as traffic:
-        module.training_step(batch, 0).backward()
+        module.forward_with_loss(batch)[1].backward()
         module.validation_step(batch, 0)
     assert traffic.found == []
     assert all(weight.grad is not None for weight in module.parameters())
@@ -133,8 +132,8 @@ def test_training_lowers_the_loss(name, accelerator, precision):
     trainer = (f"trainer.accelerator={accelerator}", f"trainer.precision={precision}")
     steps = 10 if accelerator == "cpu" else 30  # loss scaling skips the first steps of 16-mixed
     recipe = (f"recipe.epochs={steps}", "recipe.cut_share=0", "recipe.learning_rate=1e-3")
-    config, data = small_experiment(name, *trainer, *recipe)
-    trained = train(config, build_trainer(config, validates=False), data, [NoWaiting()])
+    config, trained, data = small_experiment(name, *trainer, *recipe)
+    build_trainer(config, [NoWaiting()], limit_val_batches=0).fit(trained, data)
     untrained, batch = module_and_batch(name)
     before, after = (m.cpu().eval().validation_step(batch, 0)["loss"] for m in (untrained, trained))
     assert after < before

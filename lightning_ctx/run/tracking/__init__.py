@@ -6,3 +6,4 @@ import os
 os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
 
 VARIANT_ON_DATA = "variant_on_data"  # the key of a run's config that the dashboard groups by
+STEP = "trainer/global_step"  # what `WandbLogger` calls the step

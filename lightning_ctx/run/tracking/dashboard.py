@@ -6,9 +6,7 @@ import wandb_workspaces.reports.v2 as panels
 import wandb_workspaces.workspaces as workspaces
 
 from lightning_ctx.metrics.error_types import KINDS
-from lightning_ctx.run.tracking import VARIANT_ON_DATA
-
-STEP = "trainer/global_step"
+from lightning_ctx.run.tracking import STEP, VARIANT_ON_DATA
 
 
 def build_dashboard(entity: str, project: str) -> workspaces.Workspace:

@@ -20,7 +20,7 @@ from lightning_ctx.core.settings import Config
 from lightning_ctx.data.cache import digest
 from lightning_ctx.report.analysis import Analysis
 from lightning_ctx.report.wording import difference
-from lightning_ctx.run.tracking import VARIANT_ON_DATA
+from lightning_ctx.run.tracking import STEP, VARIANT_ON_DATA
 from lightning_ctx.run.tracking.media import error_shares, result_media
 
 FACTS = ("variant", "test_data", "data_name", "chosen_epoch", "simulated", "upper_bound")
@@ -31,25 +31,13 @@ class WandbRun:
     """A `WandbLogger`, and what a run adds to it: its start, its results and its end."""
 
     def __init__(self, folder: Path, config: Config, simulated: bool) -> None:
-        settings, name = config["logger"], config["name"]
-        self.config, self.online = config, settings["mode"] == "online"
-        self.home = folder.resolve() / "wandb"
+        self.config, self.simulated, self.settings = config, simulated, config["logger"]
+        self.home, self.online = folder.resolve() / "wandb", self.settings["mode"] == "online"
         # W&B continues a run that is given its id again, but only online and in the same project.
-        self._id_file = self.home / f"run-id-{digest([settings['entity'], settings['project']])}"
+        project = digest([self.settings["entity"], self.settings["project"]])
+        self._id_file = self.home / f"run-id-{project}"
         self.continued = self.online and self._id_file.exists()
-        tags = [name, "simulated" if simulated else "real", *settings["tags"]]
-        self.logger = WandbLogger(
-            name=f"{name}-seed{config['seed']}",
-            save_dir=self.home.parent,
-            project=settings["project"],
-            id=self._id_file.read_text() if self.continued else None,
-            resume="allow" if self.continued else None,
-            entity=settings["entity"],
-            group=settings["group"] or name,
-            tags=[tag[:LONGEST_TAG] for tag in tags],
-            mode=settings["mode"],
-            settings=wandb.Settings(silent=not self.online, console="off"),
-        )
+        self.logger = WandbLogger(save_dir=folder)  # idle, on all processes but the first
         self._cleanup: ExitStack | None = None
 
     def start(self, variant_on_data: str) -> None:
@@ -64,11 +52,29 @@ class WandbRun:
             cleanup.enter_context(_environment({name: str(path) for name, path in places.items()}))
             cleanup.callback(wandb.teardown)
             with connected(self.online):
-                run = self.logger.experiment
+                run = self._init(self.config | {VARIANT_ON_DATA: variant_on_data})
             self._cleanup = cleanup.pop_all()
         if self.online:
             write_atomic(self._id_file, run.id)
-        self.logger.log_hyperparams(self.config | {VARIANT_ON_DATA: variant_on_data})
+        run.define_metric("*", step_metric=STEP)
+        self.logger = WandbLogger(experiment=run, save_dir=self.home.parent)
+
+    def _init(self, config: Config) -> wandb.Run:
+        name, settings = config["name"], self.settings
+        tags = [name, "simulated" if self.simulated else "real", *settings["tags"]]
+        return wandb.init(
+            dir=self.home.parent,
+            config=config,
+            name=f"{name}-seed{config['seed']}",
+            project=settings["project"],
+            entity=settings["entity"],
+            group=settings["group"] or name,
+            tags=[tag[:LONGEST_TAG] for tag in tags],
+            mode=settings["mode"],
+            id=self._id_file.read_text() if self.continued else None,
+            resume="allow" if self.continued else None,
+            settings=wandb.Settings(silent=not self.online, console="off"),
+        )
 
     def log_results(
         self,
@@ -88,7 +94,8 @@ class WandbRun:
             name = re.sub(r"[^A-Za-z0-9_.-]", "-", metrics.variant)
             metadata = msgspec.to_builtins(metrics)
             artifact = wandb.Artifact(f"{name}-model", "model", metadata=metadata)
-            artifact.add_dir(str(model_folder), skip_cache=True)
+            for file in sorted(model_folder.iterdir()):
+                artifact.add_file(str(file), skip_cache=True)
             run.log_artifact(artifact)
 
     def finish(self, failed: bool = False) -> None:

@@ -42,7 +42,8 @@ def read_run():
 def sweep(tmp_path_factory):
     """The folder of a real sweep of three variants and three seeds, at a small size."""
     out, home = tmp_path_factory.mktemp("sweep"), tmp_path_factory.mktemp("home")
-    small = ["data.scenes=100", "recipe.epochs=2", "report.resamples=20", "trainer.accelerator=cpu"]
+    small = ["data.scenes=100", "recipe.epochs=2", "report.resamples=100", "trainer=cpu"]
+    small.append("+trainer.log_every_n_steps=1")
     jobs = [f"experiment={','.join(VARIANTS)}", "seed=0,1,2", f"out={out}"]
     done = subprocess.run(
         [sys.executable, ROOT / "run.py", "-m", *jobs, *small],

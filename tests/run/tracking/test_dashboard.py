@@ -22,7 +22,10 @@ def test_every_panel_names_what_every_run_logs(runs):
                 case "BarPlot":
                     names, logged = panel.metrics, run.summary
                 case "LinePlot":
-                    names, logged = [panel.x, *panel.y], run.history[0]
+                    names, logged = (
+                        [panel.x, *panel.y],
+                        [name for row in run.history for name in row],
+                    )
                 case "CustomChart":
                     table = run.file_of(panel.query["summaryTable"]["tableKey"])
                     names, logged = panel.chart_fields.values(), table["columns"]
@@ -33,13 +36,14 @@ def test_every_panel_names_what_every_run_logs(runs):
                 case other:
                     pytest.fail(f"no check for a {other}")
             assert names and set(names) <= set(logged), panel
+        assert [key.name in run.config for key in view.runset_settings.groupby] == [True]
         pinned = [name.partition("summary:")[2] for name in view.runset_settings.pinned_columns]
         assert set(filter(None, pinned)) <= set(run.summary)
 
 
 def test_a_dry_run_lists_the_sections():
     pytest.importorskip("wandb_workspaces")
-    assert "Training: 3 panels" in command("dashboard", "--entity", "entity", "--dry-run")
+    assert "Training: 5 panels" in command("dashboard", "--entity", "entity", "--dry-run")
 
 
 def test_the_sweep_file_names_real_settings_and_a_logged_metric(runs):

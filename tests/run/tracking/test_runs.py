@@ -2,10 +2,14 @@ import csv
 import json
 from statistics import fmean
 
+import numpy as np
 import pytest
 import yaml
+from PIL import Image, ImageColor
 
+from lightning_ctx.synthetic.drawing import SKY
 from tests.cli.commands import run as command
+from tests.run.jobs import run as start_run
 from tests.run.tracking.conftest import VARIANTS
 
 
@@ -31,11 +35,25 @@ def test_each_job_is_its_own_run_grouped_and_tagged_by_variant(runs):
 
 
 def test_the_series_are_those_of_the_plain_file(runs):
-    names = ["train/loss", "val/loss", "val/AP", "val/moLRP", "val_detector/AP"]
     for run in runs:
-        logged = [[row[name] for name in names] for row in run.history if "epoch" in row]
-        assert len(logged) == 2
-        assert logged == [[row[name] for name in names] for row in history(run)]
+        for name in ("train/loss", "val/loss", "val/AP", "val/F1", "val_detector/AP"):
+            logged = [(row["epoch"], row[name]) for row in run.history if name in row]
+            assert len(logged) == 2
+            assert logged == [(row["epoch"], row[name]) for row in history(run)]
+
+
+def test_the_dashboards_groups_hold_seeds_and_nothing_else(runs, tmp_path, read_run):
+    groups = {(run.config["name"], run.config["variant_on_data"]) for run in runs}
+    assert len(groups) == len({group for _, group in groups}) == len(VARIANTS)
+    for seed in (0, 1):
+        start_run("logger=offline", f"data.seed={seed}", f"out={tmp_path}/{seed}").succeed()
+    assert len({read_run(tmp_path / seed).config["variant_on_data"] for seed in "01"}) == 2
+
+
+def test_the_gallery_shows_the_scenes(runs):
+    for name in runs[0].summary["results/images.filenames"]:
+        pixels = np.asarray(Image.open(runs[0].file.parent / "files" / name), float)
+        assert (np.abs(pixels - ImageColor.getrgb(SKY)).max(axis=2) < 8).mean() > 0.1
 
 
 def test_summaries_have_the_same_names_and_the_test_figures(runs):
