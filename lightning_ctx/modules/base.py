@@ -10,6 +10,7 @@ import msgspec
 import numpy as np
 import torch
 from pytorch_lightning import Callback, LightningModule, Trainer
+from pytorch_lightning.utilities import rank_zero_only
 from pytorch_lightning.utilities.types import OptimizerLRScheduler
 from torch import Tensor
 
@@ -195,8 +196,8 @@ class RescoringModule(LightningModule):
         """Write the folder that `Rescorer` and `rescore` load. Under DDP the first process does."""
         if self.network.needs_labels:
             raise InputError("this network reads the true labels, so it cannot be deployed")
-        if self.global_rank == 0:
-            save_model(Path(folder), self.model_card(), self.network)
+        # Not `self.global_rank`: a module just loaded from a checkpoint has no Trainer to ask.
+        rank_zero_only(save_model)(Path(folder), self.model_card(), self.network)
 
 
 def check_precision(trainer: Trainer) -> None:

@@ -23,7 +23,7 @@ from lightning_ctx import (
     create_module,
 )
 from lightning_ctx.metrics.summary import evaluate
-from tests.run.jobs import Job, torchrun_variables
+from tests.run.jobs import Job, finish, torchrun_variables
 from tests.run.tracking.conftest import OfflineRun
 from tests.training.steps import EXPERIMENTS
 
@@ -60,6 +60,7 @@ def follow_the_example(name, folder, logger, **options):
             loaded.save_model(folder / "model")
     else:
         loaded.save_model(folder / "model")
+        loaded.save_model(folder / f"model-{trainer.global_rank}")
     return figures
 
 
@@ -103,12 +104,12 @@ def test_the_example_runs_under_ddp_and_with_wandb(kind, devices, tmp_path):
     places = torchrun_variables(devices) if devices > 1 else [{}]
     home = {"HOME": str(tmp_path)}  # W&B keeps its own files there
     jobs = [Job(follow_all, tmp_path, kind, devices, environment=home | each) for each in places]
-    for job in jobs:
-        job.succeed()
+    finish(jobs)
     for name in EXPERIMENTS:
         folder = tmp_path / name
         figures = [torch.load(path) for path in folder.glob("figures-*.pt")]
         assert figures == [figures[0]] * devices and figures[0]["test/AP"] > 0
+        assert not (folder / "model-1").exists()  # only the first process writes
         if kind == "csv":
             check_logged(csv_rows(folder))
         elif name in ("relation", "gated_mlp"):  # reading a run back takes a process

@@ -61,6 +61,13 @@ class Job:
         return self
 
 
+def finish(jobs):
+    """The outputs of jobs that work together. If one fails, all are shown."""
+    output = "".join(job.wait().output for job in jobs)
+    assert [job.status for job in jobs] == [0] * len(jobs), output
+    return output
+
+
 def _enter(log, environment, function, arguments):
     os.environ.clear()
     os.environ.update(environment)

@@ -12,6 +12,7 @@ from tests.run.jobs import (
     ROOT,
     Job,
     figures,
+    finish,
     loopback,
     run,
     run_on,
@@ -37,10 +38,6 @@ def count_threads():
 from lightning_ctx.cli.run import main
 main()
 """
-
-
-def finish(jobs):
-    return "".join(job.succeed().output for job in jobs)
 
 
 def batches_of(images):
