@@ -3,10 +3,8 @@
 Images have 100 detections and 80 classes. Times are this process's CPU seconds.
 """
 
-import tempfile
 import time
 from itertools import islice
-from unittest.mock import patch
 
 import torch
 from pytorch_lightning import Callback
@@ -14,14 +12,14 @@ from pytorch_lightning import Callback
 from benchmarks.measuring import print_markdown
 from benchmarks.sets import data_file
 from lightning_ctx.data.datamodule import DetectionData
-from lightning_ctx.data.loaders import Reading, TrainingBatches
+from lightning_ctx.data.loaders import TrainingBatches
 from lightning_ctx.networks.base import PAPERS_TOP
 from lightning_ctx.networks.geometry import one_hot_regions
 from lightning_ctx.networks.summaries import is_context
-from lightning_ctx.run import experiment
 from lightning_ctx.training.config import compose_config
+from lightning_ctx.training.factory import build_module
 from lightning_ctx.training.settings import run_settings
-from lightning_ctx.training.trainer import train, untrained_module
+from lightning_ctx.training.trainer import build_trainer
 
 IMAGES, EPOCHS = 2000, 3
 READY_BATCHES = 20
@@ -48,13 +46,11 @@ class Bare:
         self.overrides = ["data=simulated", f"data.annotations='{layouts}'"]
         self.overrides += [f"data.most_images={IMAGES}", "trainer.accelerator=cpu"]
         config = compose_config(name, self.overrides)
-        data = DetectionData.from_settings(run_settings(config).data, 0)
-        self.module, self.training_images = untrained_module(config, data), len(data.train.images)
+        self.data = data = DetectionData.from_settings(run_settings(config).data)
+        self.module, self.training_images = build_module(config, data), len(data.train.images)
         self.network = self.module.network
         self.optimizer = torch.optim.AdamW(self.network.parameters(), fused=True)
-        loader = TrainingBatches(
-            data.train, Reading(PAPERS_TOP, True), self.module.recipe, False, 0
-        )
+        loader = TrainingBatches(data.train, self.module.batching)
         self.batches = list(islice(loader, batches))
 
     def speed(self, forward, learn=True):
@@ -94,16 +90,8 @@ def gated_speeds():
     bare = Bare("gated_mlp", READY_BATCHES)
     race = Race(bare)
 
-    def timed_train(config, trainer, data, callbacks, resume):
-        return train(config, trainer, data, [*callbacks, race], resume)
-
-    with (
-        tempfile.TemporaryDirectory() as out,
-        patch.object(experiment, "train", timed_train),
-        patch.object(experiment, "publish"),
-    ):
-        overrides = [*bare.overrides, f"recipe.epochs={EPOCHS}", f"out='{out}'"]
-        experiment.run_experiment(compose_config("gated_mlp", overrides))
+    config = compose_config("gated_mlp", [*bare.overrides, f"recipe.epochs={EPOCHS}"])
+    build_trainer(config, [race]).fit(build_module(config, bare.data), bare.data)
     return torch.tensor(race.speeds).median(0).values.tolist()
 
 
@@ -111,11 +99,11 @@ def main():
     torch.set_num_threads(1)
     run, network, layers = gated_speeds()
     rows = [
-        ["as `run.py` trains it", f"{run:.0f}", ""],
+        ["under the Trainer", f"{run:.0f}", ""],
         ["the bare network on ready batches", f"{network:.0f}", f"{run / network:.0%}"],
         ["its layers alone, on ready summaries", f"{layers:.0f}", f"{run / layers:.0%}"],
     ]
-    print_markdown("Training `gated_mlp`", ["", "images a second", "`run.py` reaches"], rows)
+    print_markdown("Training `gated_mlp`", ["", "images a second", "the Trainer reaches"], rows)
 
     bare, rows = Bare("pairwise_mlp", 2), []
     forms = (bare.network, lambda batch: plain_pairwise(bare.network, batch))

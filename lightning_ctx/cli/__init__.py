@@ -12,7 +12,17 @@ from lightning_ctx.core.errors import exit_on_error
 
 gc.set_threshold(100_000)  # importing torch makes many objects, and they all stay
 
-COMMANDS = ("fit", "rescore", "evaluate", "report", "compare", "detect", "probe", "dashboard")
+COMMANDS = (
+    "fit",
+    "rescore",
+    "evaluate",
+    "export",
+    "report",
+    "compare",
+    "detect",
+    "probe",
+    "dashboard",
+)
 
 app = typer.Typer(
     help="Rescore a detector's saved outputs from the other boxes in the image.",

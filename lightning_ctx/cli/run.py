@@ -16,7 +16,7 @@ from lightning_ctx.core.errors import InputError, exit_on_error
 from lightning_ctx.core.settings import Config
 from lightning_ctx.core.signals import on_stop_signal
 from lightning_ctx.run.folder import Sweep
-from lightning_ctx.training.config import CONFIG_ROOT, overridden_keys, resolved
+from lightning_ctx.training.config import CONFIG_ROOT, job_overrides, resolved
 from lightning_ctx.training.distributed import inherited_job
 
 QUOTING = "Quote a value that has spaces, commas or other special characters: \"out='my runs'\""
@@ -42,7 +42,7 @@ def _run_overrides(entry_words: int) -> None:
         sweeping = HydraConfig.get().mode == RunMode.MULTIRUN
         if sweeping:
             sweep.folder = Path(HydraConfig.get().sweep.dir)
-        plain, running = resolved(config, overridden_keys(HydraConfig.get().overrides.task)), True
+        plain, running = resolved(config, job_overrides()), True
         # Hydra would catch an exception, and go on to a sweep's next job.
         with exit_on_error():
             _run(plain, sweep if sweeping else None)

@@ -14,6 +14,7 @@ from lightning_ctx.core.run_files import BASELINE, REPORT_FILE, RESCORED, RunMet
 from lightning_ctx.core.settings import Config
 from lightning_ctx.data.datamodule import DetectionData
 from lightning_ctx.modules import RescoringModule
+from lightning_ctx.report.details import write_details
 from lightning_ctx.report.influence import Rescore
 from lightning_ctx.report.terminal import print_figures
 from lightning_ctx.rescoring.torch_model import TorchModel
@@ -70,7 +71,9 @@ def publish(
         rescore=None if metrics.upper_bound else _rescoring(module, evaluator),
         resamples=config["report"]["resamples"],
         threshold=config["threshold"],
+        tested_epoch=history.chosen_epoch,
     )
+    write_details(folder.path, analysis, evaluator.detections)
     if log.wandb is not None:
         log.wandb.log_results(metrics, analysis, history.chosen_row, model_folder)
         log.wandb.finish()

@@ -22,10 +22,14 @@ _IN_WHEEL = Path(__file__).parents[1] / "experiments"
 CONFIG_ROOT = _IN_WHEEL if _IN_WHEEL.is_dir() else Path(__file__).parents[2] / "experiments"
 
 
+def job_overrides() -> list[str]:
+    """Those of the job that Hydra is running, as they were typed."""
+    return cast(list[str], OmegaConf.to_container(HydraConfig.get().overrides.task, resolve=False))
+
+
 def _run_name(experiment: str) -> str:
     """The experiment's name, which must not stand for a model that `model=` swapped in."""
-    overrides = OmegaConf.to_container(HydraConfig.get().overrides.task, resolve=False)
-    given = dict(override.partition("=")[::2] for override in cast(list[str], overrides))
+    given = dict(override.partition("=")[::2] for override in job_overrides())
     chosen = dict.fromkeys(given[group] for group in ("experiment", "model") if group in given)
     return "+".join(chosen) or experiment
 
@@ -41,25 +45,21 @@ def experiment_names() -> list[str]:
     return sorted(path.stem for path in (CONFIG_ROOT / "experiment").glob("*.yaml"))
 
 
-def resolved(config: DictConfig, overridden: Iterable[str]) -> Config:
-    """Plain values, with both names of a setting made equal. `overridden` are the user's keys."""
-    overridden = set(overridden)
+def resolved(config: DictConfig, overrides: Iterable[str]) -> Config:
+    """Plain values, with both names of a setting made equal. `overrides` are the user's."""
+    overridden = {override.partition("=")[0].lstrip("+") for override in overrides}
     for name, second_name in SECOND_NAMES.items():
         value = OmegaConf.select(config, second_name, default=OmegaConf.select(config, name))
-        if name in overridden and value != OmegaConf.select(config, name):
+        if name in overridden and str(value) != str(OmegaConf.select(config, name)):
             raise InputError(f"{name} and {second_name} are one setting, and have two values")
         OmegaConf.update(config, name, value, force_add=True)
         OmegaConf.update(config, second_name, value, force_add=True)
     return cast(Config, OmegaConf.to_container(config, resolve=True, throw_on_missing=True))
 
 
-def overridden_keys(overrides: Iterable[str]) -> list[str]:
-    return [override.partition("=")[0].lstrip("+") for override in overrides]
-
-
 def compose_config(experiment: str, overrides: Sequence[str] = ()) -> Config:
     """The config that `run.py experiment=NAME OVERRIDES` would run."""
-    return resolved(compose_unresolved(experiment, overrides), overridden_keys(overrides))
+    return resolved(compose_unresolved(experiment, overrides), overrides)
 
 
 def compose_unresolved(experiment: str, overrides: Sequence[str]) -> DictConfig:

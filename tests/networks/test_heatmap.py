@@ -7,11 +7,11 @@ from hypothesis import given
 from torch.testing import assert_close
 
 from lightning_ctx.core.errors import InputError
-from lightning_ctx.modules import MODULES
 from lightning_ctx.networks import build_network
 from lightning_ctx.networks.heatmap import FRAME, HeatmapFcn, Heatmaps, spot_extents
 from lightning_ctx.training.config import compose_config
 from tests.networks.images import CLASSES, SIDE, batch_of, image_lists, random_images
+from tests.networks.losses import module_around
 
 GRID, SAMPLES = 16, 200  # the reference takes this many points along each cell's side
 
@@ -95,8 +95,7 @@ def test_scores_are_flattened_in_training_only():
 
 
 def module(name):
-    settings = compose_config(name)["model"]["loss"]
-    return MODULES[settings.pop("key")](small_network(), None, 0, **settings)
+    return module_around(name, small_network())
 
 
 @pytest.mark.parametrize(

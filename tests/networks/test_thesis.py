@@ -9,7 +9,6 @@ from torch import nn
 from torch.testing import assert_close
 
 from lightning_ctx.core.errors import InputError
-from lightning_ctx.modules import MODULES
 from lightning_ctx.networks import build_network
 from lightning_ctx.networks.geometry import REGIONS
 from lightning_ctx.networks.thesis import EVEN_SCORE, SLOPE, decode
@@ -21,6 +20,7 @@ from tests.networks.images import (
     random_images,
     regions_by_definition,
 )
+from tests.networks.losses import module_around
 
 ABLATIONS = {  # the model that each is an ablation of, and the one setting that it changes
     "oracle_context": ("mlp", "oracle"),
@@ -51,7 +51,7 @@ def network(name):
 
 
 def loss_module(name):
-    return MODULES[config(name)["model"]["loss"]["key"]](network(name), None, 0)
+    return module_around(name, network(name))
 
 
 def first_logits(name, other, truth=0):
@@ -188,7 +188,8 @@ def test_the_baseline_goes_through_the_same_decoder():
     batch = batch_of([[((0, 0, 2, 2), [0.25, 0.5, 0.0], 0)]])
     for given_batch, labels in ((batch, [1, 0]), (replace(batch, class_scores=None), [1])):
         baseline = loss_module("mlp").scorings(network("mlp")(given_batch), given_batch)["baseline"]
-        assert baseline.labels[baseline.kept].tolist() == labels
+        _, decoded, _, kept = decode(baseline.class_scores, given_batch.mask)
+        assert decoded[kept].tolist() == labels
 
 
 @pytest.mark.parametrize("name", ["mlp", "gated_mlp", "pairwise_mlp"])

@@ -81,9 +81,10 @@ def command_line(overrides, prepare=None):
     """What run.py does. The report takes most of a small run's time, and only W&B needs it."""
     from lightning_ctx import report
     from lightning_ctx.cli.run import main
+    from lightning_ctx.run import results
 
     if not {"logger=offline", "logger=online"} & set(overrides):
-        report.write_report = lambda *_, **__: None
+        report.write_report = results.write_details = lambda *_, **__: None
     if prepare:
         prepare()
     sys.argv = ["run.py", *map(str, overrides)]

@@ -24,6 +24,7 @@ def run(name, out, *overrides):
 def no_report(monkeypatch):
     """The report takes most of a small run's time."""
     monkeypatch.setattr(report, "write_report", lambda *_, **__: None)
+    monkeypatch.setattr("lightning_ctx.run.results.write_details", lambda *_: None)
 
 
 @pytest.mark.parametrize("data", ["synthetic", "files"])
@@ -61,6 +62,7 @@ def test_the_heatmap_model_runs_on_chosen_classes(coco_files, tmp_path):
 def test_the_reports_trials_give_the_runs_scores_and_move_with_a_neighbour(tmp_path, monkeypatch):
     calls = []
     monkeypatch.setattr(report, "write_report", lambda *given, **more: calls.append((given, more)))
+    monkeypatch.setattr("lightning_ctx.run.results.write_details", lambda *_: None)
     run("gated_mlp", tmp_path, "recipe.images_per_step=2")
     (((*_, rescored, baseline), options),) = calls
 
