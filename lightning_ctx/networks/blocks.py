@@ -5,7 +5,8 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-ROWS_PER_BLOCK = 128  # most images are one block; against 5,000 rows, a pair tensor has 2.6 MB
+ROWS_PER_BLOCK = 128  # against 5,000 rows, a pair tensor then has 2.6 MB
+UNSPLIT_BLOCKS = 3  # up to this many, one pass is faster in torch
 
 
 def in_blocks(
@@ -15,7 +16,7 @@ def in_blocks(
     if torch.compiler.is_exporting():
         return _in_scanned_blocks(work, rows, dim)
     length = rows.shape[dim]
-    if length <= ROWS_PER_BLOCK:
+    if length <= UNSPLIT_BLOCKS * ROWS_PER_BLOCK:
         return work(rows)
     # Filled in place: small results kept among the large temporaries would fragment the heap.
     wholes: tuple[Tensor, ...] = ()

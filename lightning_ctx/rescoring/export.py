@@ -66,13 +66,13 @@ def export_model(folder: Path, refine_boxes: bool = False) -> ExportedModel:
 
 def _stable_sort(self: Any, stable: bool = True, dim: int = -1, descending: bool = False) -> Any:
     """torch's exporter lacks this. ONNX's TopK keeps equal values in their order."""
-    length = op.Gather(op.Shape(self), [dim])
+    length = op.Gather(op.Shape(self), op.Constant(value_ints=[dim]))
     return op.TopK(self, length, axis=dim, largest=descending)
 
 
 def _exact_sigmoid(self: Any) -> Any:
     """ONNX Runtime's own is off by 1e-7 however small the result, which a logit then magnifies."""
-    return op.Reciprocal(op.Add(op.Exp(op.Neg(self)), op.CastLike(1.0, self)))
+    return op.Reciprocal(op.Add(op.Exp(op.Neg(self)), op.Constant(value_float=1.0)))
 
 
 def _trace(graph: ImageGraph) -> onnx_ir.Model:

@@ -284,4 +284,5 @@ def test_blocks_of_rows_change_nothing(images):
         whole = network.read(network(batch), batch)
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(blocks, "ROWS_PER_BLOCK", 2)
+            patch.setattr(blocks, "UNSPLIT_BLOCKS", 1)
             assert_close(vars(network.read(network(batch), batch)), vars(whole))
