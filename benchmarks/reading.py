@@ -16,13 +16,14 @@ from pathlib import Path
 
 import numpy as np
 
+from benchmarks import saving
 from benchmarks.measuring import measure, print_markdown
 from lightning_ctx import InputError, formats
-from lightning_ctx.core.detections import MAX_CLASSES
+from lightning_ctx.core.detections import MAX_CLASSES, Annotations, Classes, Detections, Images
 from lightning_ctx.formats.files import MAX_FILE_BYTES
-from tests.formats import forms
 
 MILLION, SMALL, REPEATS = 1_000_000, 10_000, 3
+CLASSES = 80
 MEMORY_CAP = 2 * 10**9
 LOADERS = {
     "lightning-ctx": "from lightning_ctx.formats import read_pair; read_pair(*map(Path, argv[1:]))",
@@ -33,37 +34,29 @@ SCRIPT = """from sys import argv; from pathlib import Path; {}
 print(Path('/proc/self/status').read_text().split('VmHWM:')[1].split()[0])"""
 
 
-def draw(images, objects=10, copies=10):
-    """COCO annotations, and `copies` results around each object."""
-    random = np.random.default_rng(0)
-    count = images * objects
-    boxes = np.hstack([random.uniform(10, 300, (count, 2)), random.uniform(20, 150, (count, 2))])
-    columns = zip(random.integers(1, 81, count).tolist(), boxes.round(2).tolist(), strict=True)
-    rows = [
-        {"id": n + 1, "image_id": n // objects + 1, "category_id": label, "bbox": box, "iscrowd": 0}
-        for n, (label, box) in enumerate(columns)
-    ]
-    size = {"width": 640, "height": 480}
-    coco = {
-        "info": {},
-        "images": [{"id": n, "file_name": f"{n:06d}.jpg", **size} for n in range(1, images + 1)],
-        "categories": [{"id": id, "name": f"class{id:02d}"} for id in range(1, 81)],
-        "annotations": rows,
-    }
-    near = boxes.repeat(copies, axis=0) + random.uniform(-5, 5, (count * copies, 4))
-    columns = zip(near.round(2).tolist(), random.random(len(near)).round(5).tolist(), strict=True)
-    results = [
-        {key: rows[n // copies][key] for key in ("image_id", "category_id")}
-        | {"bbox": box, "score": score}
-        for n, (box, score) in enumerate(columns)
-    ]
-    return coco, results
+def draw(count, objects=10, copies=10):
+    """Annotations on `count` images, and `copies` detections around each object."""
+    random, numbers = np.random.default_rng(0), np.arange(count)
+    names = np.array([f"{number + 1:06d}.jpg" for number in numbers])
+    images = Images(numbers + 1, names, np.tile([640.0, 480.0], (count, 1)), numbers)
+    ids = tuple(range(1, CLASSES + 1))
+    classes = Classes(ids, tuple(f"class{id:02d}" for id in ids), (None,) * CLASSES)
+    image = numbers.repeat(objects)
+    label, blank = random.integers(CLASSES, size=len(image)), np.zeros(len(image))
+    boxes = random.uniform((10, 10, 20, 20), (300, 300, 150, 150), (len(image), 4)).round(2)
+    source = np.arange(len(image)).repeat(copies)
+    near = (boxes[source] + random.uniform(-5, 5, (len(source), 4))).round(2)
+    scores = random.random(len(source)).round(5)
+    return (
+        Annotations(images, classes, image, label, boxes, blank, blank > 0),
+        Detections(images, classes, image[source], label[source], near, scores),
+    )
 
 
 def against_pycocotools(folder):
-    coco, results = draw(MILLION // 100)
-    paths = forms.save(folder / "a.json", coco), forms.save(folder / "d.json", results)
-    del coco, results
+    objects, rows = draw(MILLION // 100)
+    results = saving.as_json(folder / "d.json", saving.coco_rows(rows))
+    paths = saving.coco_file(folder / "a.json", objects), results
     runs = {name: [] for name in LOADERS}
     for _ in range(REPEATS):
         for name, loader in LOADERS.items():
@@ -80,21 +73,28 @@ def against_pycocotools(folder):
 def readers(folder, rows):
     """For each form, a call that reads this many rows, with its checks and joins."""
     folder.mkdir()
-    coco, _ = draw(rows // 10, copies=0)
-    listed = forms.save(folder / "objects.json", coco)
-    labels = forms.save_yolo(folder / "labels", coco, coco["annotations"])
-    calls = {
-        "COCO annotations": partial(formats.read_annotations, listed),
-        "VOC XML": partial(formats.read_annotations, forms.save_voc(folder / "xml", coco)),
-        "YOLO labels": partial(formats.read_annotations, labels, images=listed),
+    objects, _ = draw(rows // 10, copies=0)
+    listed = saving.coco_file(folder / "objects.json", objects)
+    annotation_paths = {
+        "COCO annotations": listed,
+        "VOC XML": saving.voc_folder(folder / "xml", objects),
+        "YOLO labels": saving.yolo_folder(folder / "labels", objects),
     }
-    coco, results = draw(rows // 100)
-    truth = formats.read_annotations(forms.save(folder / "truth.json", coco))
-    names = ("COCO results", "gzipped", "full COCO file", "archive", "YOLO text", "devkit text")
-    for name, form in zip(names, forms.DETECTION_FORMS, strict=True):
-        path = forms.save_detections(form, folder, coco, results)
-        calls[name] = partial(formats.read_detections, path, truth)
-    return calls
+    objects, found = draw(rows // 100)
+    formats.write_archive(folder / "archive.npz", found)
+    detection_paths = {
+        "COCO results": saving.as_json(folder / "results.json", saving.coco_rows(found)),
+        "gzipped": saving.as_json(folder / "results.json.gz", saving.coco_rows(found)),
+        "full COCO file": saving.coco_file(folder / "full.json", found),
+        "archive": folder / "archive.npz",
+        "YOLO text": saving.yolo_folder(folder / "predicted", found),
+        "devkit text": saving.devkit_folder(folder / "devkit", found),
+        "map_out text": saving.map_out_folder(folder / "map_out", found),
+    }
+    read = partial(formats.read_annotations, images=listed)
+    calls = {name: partial(read, path) for name, path in annotation_paths.items()}
+    read = partial(formats.read_detections, annotations=objects)
+    return calls | {name: partial(read, path) for name, path in detection_paths.items()}
 
 
 def cpu_seconds(call):
@@ -128,10 +128,8 @@ def past_the_limits(folder):
     yield "a 5 GiB JSON file", written("huge.json", b"[", MAX_FILE_BYTES + (1 << 30))
     yield "a 3 GiB JSON file, over the cap", written("large.json", b"[", 3 << 30)
     yield "16 GiB in a 16 MB gzip", written("bomb.json.gz", gzip.compress(b" " * (1 << 24)) * 1024)
-    yield (
-        "400 MB in a 400 kB archive",
-        forms.save_npz(folder / "b.npz", [], score=np.zeros(5 * 10**7)),
-    )
+    np.savez_compressed(folder / "bomb.npz", score=np.zeros(5 * 10**7))
+    yield "400 MB in a 400 kB archive", folder / "bomb.npz"
     classes = b",".join(row % id for id in range(100 * MAX_CLASSES))
     yield "a million classes", written("classes.json", b"[%b]" % classes)
     crowded = b",".join([row % 1] * MILLION)
@@ -152,7 +150,7 @@ def refusal(annotations, detections):
 
 
 def limits(folder):
-    annotations, rows = forms.save(folder / "few.json", draw(10)[0]), []
+    annotations, rows = saving.coco_file(folder / "few.json", draw(10)[0]), []
     for name, path in past_the_limits(folder):
         with ProcessPoolExecutor(1, max_tasks_per_child=1) as fresh:
             rows.append([name, *fresh.submit(refusal, annotations, path).result()])

@@ -4,21 +4,18 @@ YOLO labels cannot mark difficult objects, so they leave them out, as Ultralytic
 The gain is therefore given against the form's own annotations and against the COCO ones.
 """
 
-import gzip
 import json
 import tempfile
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from benchmarks import saving
 from benchmarks.measuring import cli, print_markdown, remembered
 from benchmarks.sets import files
-from tests.formats import forms
+from lightning_ctx import formats
 
 SET = "voc2007/ncnn"
-
-
-def load(split):
-    return [json.loads(gzip.decompress(path.read_bytes())) for path in files(SET, split)]
 
 
 def as_coco(folder, split):
@@ -26,25 +23,22 @@ def as_coco(folder, split):
 
 
 def as_ultralytics_json(folder, split):
-    """Images go by their file stems, which are not the annotations' ids, and classes from 0."""
-    coco, rows = load(split)
-    predictions = forms.as_ultralytics(coco, rows, first_class=0)
-    number = {image["id"]: number for number, image in enumerate(coco["images"])}.get
-    coco["images"] = forms.changed(coco["images"], id=number)
-    coco["annotations"] = forms.changed(coco["annotations"], image_id=number)
-    paths = folder / f"{split}.json", folder / f"predictions.{split}.json"
-    return list(map(forms.save, paths, (coco, predictions)))
+    """Images go by their file stems, which are not the annotations' ids."""
+    objects, rows = formats.read_pair(*files(SET, split))
+    images = replace(objects.images, ids=objects.images.ids.argsort())
+    return (
+        saving.coco_file(folder / f"{split}.json", replace(objects, images=images)),
+        saving.ultralytics_json(folder / f"predictions.{split}.json", rows),
+    )
 
 
 def as_yolo_folders(folder, split):
-    coco, rows = load(split)
-    objects = [row for row in coco["annotations"] if not row["iscrowd"]]
-    forms.save_pictures(folder / "images" / split, coco)
-    forms.save_yolo(folder / "labels" / split, coco, objects, "{:g}")
-    names = [category["name"] for category in coco["categories"]]
+    objects, rows = formats.read_pair(*files(SET, split))
+    saving.blank_pictures(folder / "images" / split, objects.images)
+    saving.yolo_folder(folder / "labels" / split, objects.take(~objects.crowd))
     data = folder / f"{split}.yaml"
-    data.write_text(f"val: images/{split}\nnames: {names}")
-    return data, forms.save_yolo(folder / f"predicted-{split}", coco, rows, "{:g}")
+    data.write_text(f"val: images/{split}\nnames: {list(objects.classes.names)}")
+    return data, saving.yolo_folder(folder / f"predicted-{split}", rows)
 
 
 def gains(save, seed, _):

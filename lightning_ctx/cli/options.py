@@ -6,7 +6,8 @@ from typing import Annotated
 from typer import Option
 
 AnnotationsPath = Annotated[
-    Path, Option(help="The true objects: COCO JSON, a folder of VOC XML or YOLO labels, data.yaml.")
+    Path,
+    Option(help="The true objects: COCO JSON, data.yaml, or a folder of VOC XML or text labels."),
 ]
 DetectionsPath = Annotated[
     Path,
@@ -16,7 +17,11 @@ BaselinePath = Annotated[
     Path | None, Option(help="Detections to compare with, such as those before rescoring.")
 ]
 ImagesPath = Annotated[
-    Path | None, Option(help="What gives image sizes: a COCO file or a folder of images.")
+    Path | None,
+    Option(
+        help="The images, for their sizes: a folder, a list file, a COCO file, or one size such "
+        "as 640x480. A list or a split's folder also limits the annotations to that split."
+    ),
 ]
 ClassesPath = Annotated[
     Path | None, Option(help="Class names in the detector's order, one a line, or a data.yaml.")

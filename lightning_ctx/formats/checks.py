@@ -1,6 +1,5 @@
 """Checks on a whole file, whatever its format. A refusal names the file, the row and the cause."""
 
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -13,19 +12,10 @@ from lightning_ctx.core.detections import (
     Boxes,
 )
 from lightning_ctx.core.errors import InputError, say
-from lightning_ctx.core.geometry import from_corners
-from lightning_ctx.formats import evidence
 from lightning_ctx.formats.table import AnnotationTable, DetectionTable, Table
-from lightning_ctx.formats.values import (
-    MAX_PIXELS,
-    RELATIVE,
-    Where,
-    check_finite,
-    check_scores,
-    could_be_corners,
-    refuse,
-    wrong_layout,
-)
+from lightning_ctx.formats.values import MAX_PIXELS, check_finite, check_scores, refuse
+
+USUAL_CUT, ROWS_TO_SEE_A_CUT = 0.25, 20
 
 
 def check_class_count(path: Path, classes: int) -> None:
@@ -35,11 +25,7 @@ def check_class_count(path: Path, classes: int) -> None:
 
 def _check_table(table: Table) -> None:
     check_class_count(table.path, len(table.classes))
-    boxes, where = table.boxes, table.where
-    check_finite(boxes, where)
-    if table.relative:
-        cause = "the box is in pixels, where shares of the image's size from 0 to 1 belong"
-        refuse(np.abs(boxes) > 5 * RELATIVE, where, boxes, cause)
+    check_finite(table.boxes, table.where)
     for image in table.images:
         if not (0 <= image.width <= MAX_PIXELS and 0 <= image.height <= MAX_PIXELS):
             size = f"{image.width:g} x {image.height:g}"
@@ -74,39 +60,23 @@ def crowded(path: Path, image: str) -> InputError:
     return InputError(f"{path}: image {image} has more detections than the limit of {limit}")
 
 
-def check_against_objects(
-    sure: Boxes, overlap: Array, annotations: Annotations, where: Where
-) -> None:
-    """Refuse boxes that find the objects far better when read another way."""
-    found, boxes = np.count_nonzero(overlap), sure.boxes
-    if not len(sure) or not len(annotations):
-        return
-    readings = {}
-    if could_be_corners(boxes):
-        readings["corners (xyxy)"] = from_corners(boxes)
-    if found < len(sure) / 4:
-        starts = boxes[:, :2] - boxes[:, 2:] / 2
-        readings["centres and sizes (cxcywh)"] = np.hstack([starts, boxes[:, 2:]])
-    for layout, reading in readings.items():
-        _, other = evidence.nearest_objects(replace(sure, boxes=reading), annotations)
-        if np.count_nonzero(other) >= found and evidence.clearly_better(other, overlap):
-            raise wrong_layout(boxes, where, int(np.argmax(other - overlap)), layout)
-
-
-def warn_if_astray(path: Path, overlap: Array, annotations: Annotations) -> None:
-    found, possible = np.count_nonzero(overlap), min(len(overlap), len(annotations))
-    if possible and found <= possible / 50:
+def note_bare_images(path: Path, rows: Boxes, annotations: Annotations) -> None:
+    """No file records whether a detector saw an image and found nothing, or never saw it."""
+    with_objects = annotations.counts() > 0
+    bare = np.count_nonzero(with_objects & (rows.counts() == 0))
+    if len(rows) and 2 * bare > np.count_nonzero(with_objects):
         say(
-            f"warning: {path}: only {found} of the {len(overlap):,} surest boxes lie on an object; "
-            "are they for these images, at their full size?"
+            f"warning: {path}: {bare:,} images with objects have no detections, so those objects "
+            "count as missed; if the detector ran on one split, give its folder or list with "
+            "--images"
         )
 
 
-def warn_if_partial(path: Path, rows: Boxes, annotations: Annotations) -> None:
-    with_objects = annotations.counts() > 0
-    bare = np.count_nonzero(with_objects & (rows.counts() == 0))
-    if 2 * bare > np.count_nonzero(with_objects):
+def note_missing_weak_rows(path: Path, scores: Array) -> None:
+    if len(scores) >= ROWS_TO_SEE_A_CUT and USUAL_CUT <= scores.min() < USUAL_CUT + 0.02:
         say(
-            f"warning: {path}: {bare:,} images with objects have no detections, so those objects "
-            "count as missed; did the detector run on all of the annotations' images?"
+            f"{path}: no score is under {USUAL_CUT}, where `yolo predict` cuts. Save the weak "
+            "detections too (conf=0.001): they add AP, and rescoring can raise them. Ultralytics "
+            "may print a higher AP for a cut file, as older releases draw the precision curve on "
+            "to full recall"
         )

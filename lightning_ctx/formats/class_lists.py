@@ -42,10 +42,32 @@ def read_yaml(path: Path) -> dict[str, Any]:
     return document
 
 
+def keypoint_numbers(*paths: Path | None) -> int | None:
+    """How many numbers follow a YOLO row's box, by the first data.yaml that says. 0: polygons."""
+    for path in paths:
+        if path and path.suffix.lower() in YAML_SUFFIXES:
+            document = read_yaml(path)
+            match document.get("kpt_shape"):
+                case [str(points), "2" | "3" as numbers] if points.isdecimal():
+                    return int(points[:9]) * int(numbers)
+                case None if document.get("task") == "segment":
+                    return 0
+                case None:
+                    continue
+            raise InputError(f"{path}: `kpt_shape` must be [keypoints, 2 or 3]")
+    return None
+
+
 def names_in_yaml(path: Path, document: dict[str, Any]) -> list[ClassEntry]:
-    names = document.get("names")
+    """With `nc` and no `names`, the classes go by their numbers."""
+    names, count = document.get("names"), as_key(str(document.get("nc")))
+    if not names and isinstance(count, int) and count > 0:
+        checks.check_class_count(path, count)
+        return [ClassEntry(number) for number in range(count)]
+    if isinstance(names, list) and all(isinstance(one, dict) for one in names):  # [0: a, 1: b]
+        names = {key: name for one in names for key, name in one.items()}
     if not names or isinstance(names, str):
-        raise InputError(f"{path}: has no list of class `names`")
+        raise InputError(f"{path}: has neither a list of class `names` nor `nc`")
     checks.check_class_count(path, len(names))
     entries = []
     for key, name in names.items() if isinstance(names, dict) else enumerate(names):

@@ -13,7 +13,7 @@ from msgspec import Raw
 from msgspec.structs import astuple
 
 from lightning_ctx.core.detections import Array
-from lightning_ctx.core.errors import InputError
+from lightning_ctx.core.errors import InputError, say
 from lightning_ctx.formats import checks, json_rows
 from lightning_ctx.formats.table import (
     AnnotationTable,
@@ -63,6 +63,7 @@ class _Row(msgspec.Struct, gc=False):
 class _Object(_Row, gc=False):
     area: float | None = None
     iscrowd: bool | float | None = None
+    ignore: bool | float | None = None
 
 
 class _Result(_Row, gc=False):
@@ -93,10 +94,17 @@ def read_annotations(path: Path) -> AnnotationTable:
     rows = _rows(path, document)
     columns = _Columns(path, len(rows))
     area, crowd = np.empty(len(rows)), np.empty(len(rows), bool)
+    ignored = np.empty(len(rows), bool)
     for span, block in json_rows.blocks(path, rows, _Object):
         columns.add(span, block, [row.image_id for row in block])
         area[span] = [row.area for row in block]  # None becomes NaN
         crowd[span] = [row.iscrowd for row in block]
+        ignored[span] = [row.ignore for row in block]
+    if count := np.count_nonzero(ignored & ~crowd):
+        say(
+            f'{path}: {count:,} objects with "ignore" count neither way, like crowds; '
+            "pycocotools overwrites that key and counts them, so its figures differ"
+        )
 
     listed = _images(path, document)
     images, image = _look_up_images(listed, [ImageEntry(id) for id in columns.images.values()])
@@ -109,13 +117,27 @@ def read_annotations(path: Path) -> AnnotationTable:
         raise InputError(f"{where(row)}: image {images[image[row]]} is not in `images`")
     if categories and len(classes) > len(categories):
         row = int(np.argmax(label >= len(categories)))
-        raise InputError(f"{where(row)}: class {classes[label[row]]} is not in `categories`")
+        raise InputError(
+            f"{where(row)}: class {classes[label[row]]} is not in `categories`"
+            + _shift_hint(categories, [classes[place] for place in np.unique(label)])
+        )
     return AnnotationTable(
         *(path, images, classes, image, label, columns.boxes, where),
         area=area,
-        crowd=crowd,
+        crowd=crowd | ignored,
         lists_classes=bool(categories),
     )
+
+
+def _shift_hint(categories: list[ClassEntry], used: list[ClassEntry]) -> str:
+    ids = {entry.number or 0 for entry in categories}
+    for shift in 1, -1:
+        if all(entry.number is not None and entry.number + shift in ids for entry in used):
+            return (
+                f"; the categories are listed from {min(ids)}, and the objects seem numbered from "
+                f"{min(ids) - shift}: renumber one or the other"
+            )
+    return ""
 
 
 def read_detections(path: Path) -> DetectionTable:

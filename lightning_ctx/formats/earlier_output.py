@@ -1,6 +1,8 @@
 """A folder is replaced whole, so it may hold nothing but an earlier result for the same rows."""
 
+from contextlib import redirect_stderr
 from dataclasses import replace
+from io import StringIO
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +10,7 @@ import numpy as np
 from lightning_ctx.core.detections import Annotations, Array, Boxes, Classes, Images
 from lightning_ctx.core.errors import InputError
 from lightning_ctx.core.geometry import overlaps
+from lightning_ctx.core.outputs import folder_contents
 from lightning_ctx.formats import sources, text_rows
 from lightning_ctx.formats.table import DetectionTable
 
@@ -17,8 +20,7 @@ MOST_ROWS = 0.9
 
 def refuse_replacing(out: Path, table: DetectionTable) -> None:
     """Names alone would not do: true labels and another detector's rows have the same ones."""
-    present = [path for path in sorted(out.rglob("*")) if not path.is_dir()]
-    present = [path for path in present if path.name != ".DS_Store"]
+    present = _files_under(out)
     if not present:
         return
     own = {*text_rows.text_files(out), text_rows.class_list_in(out)}
@@ -30,9 +32,19 @@ def refuse_replacing(out: Path, table: DetectionTable) -> None:
         )
 
 
+def _files_under(folder: Path) -> list[Path]:
+    found = []
+    for path in folder_contents(folder):
+        found += _files_under(path) if path.is_dir() and not path.is_symlink() else [path]
+    return found
+
+
 def _holds_rows_of(out: Path, table: DetectionTable) -> bool:
     try:
-        old = sources.detection_table(out)
+        with redirect_stderr(StringIO()):  # its notes are not about the input
+            old = sources.detection_table(
+                out, [entry.name or "" for entry in table.classes], table.keypoint_numbers
+            )
     except InputError:
         return False
     places = {image.file_name: place for place, image in enumerate(table.images)}

@@ -1,6 +1,7 @@
 """Where a file can be read in several ways, its overlaps with the true objects tell which."""
 
 import math
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -10,6 +11,14 @@ from lightning_ctx.core.geometry import overlaps
 SAMPLE = 5_000
 ON_OBJECT = 0.5  # IoU
 FEWEST_WINS = 3
+
+
+@dataclass(frozen=True)
+class Votes:
+    """For each object that a sure box lies on: the box's class in its file, and the true one."""
+
+    said: Array
+    true: Array
 
 
 def surest(scores: Array) -> Array:

@@ -1,17 +1,17 @@
 """Folders of images, which give names and sizes to the formats that lack them."""
 
+import os
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from lightning_ctx.core.detections import Images
 from lightning_ctx.core.errors import InputError
 from lightning_ctx.formats.files import listing
-from lightning_ctx.formats.table import ImageEntry, as_key, as_name, stem
+from lightning_ctx.formats.table import ImageEntry, stem
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -38,24 +38,35 @@ def entries(pictures: list[Path], folder: Path) -> list[ImageEntry]:
     ]
 
 
+def under_one_folder(pictures: list[Path]) -> list[ImageEntry]:
+    """Images named by their paths from the deepest folder that holds them all."""
+    folders = {picture.parent for picture in pictures}
+    return entries(pictures, Path(os.path.commonpath(folders))) if pictures else []
+
+
 @contextmanager
-def opened(picture: Path) -> Iterator["Image"]:
+def opened(picture: Path, header_only: bool = False) -> Iterator["Image"]:
+    """Pillow's limit on pixels guards decoding, so it does not apply to a header."""
     from PIL import Image
 
+    limit = Image.MAX_IMAGE_PIXELS
     with picture.open("rb") as file, warnings.catch_warnings():
         warnings.simplefilter("ignore")  # about large pictures and odd EXIF
         try:
+            Image.MAX_IMAGE_PIXELS = None if header_only else limit
             yield Image.open(file)
         except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
             cause = "" if isinstance(error, Image.UnidentifiedImageError) else f" ({error})"
             raise InputError(f"{picture}: cannot be read as an image{cause}") from None
+        finally:
+            Image.MAX_IMAGE_PIXELS = limit
 
 
 def with_size(image: ImageEntry) -> ImageEntry:
     """Read the size from the picture's header, turned upright as detectors' loaders turn it."""
     if image.has_size or image.picture is None:
         return image
-    with opened(image.picture) as picture:
+    with opened(image.picture, header_only=True) as picture:
         width, height = picture.size
         # Asking a PNG for EXIF that its header lacks would decode all its pixels.
         if "exif" in picture.info and picture.getexif().get(_ORIENTATION) in _ON_ITS_SIDE:
@@ -63,21 +74,7 @@ def with_size(image: ImageEntry) -> ImageEntry:
     return replace(image, width=width, height=height)
 
 
-def image_file(folder: Path, images: Images, position: int) -> Path | None:
-    """The picture of one image, found by its file name, stem or id. None if it is not there."""
-    if not folder.is_dir():
-        return None
-    name = as_name(str(images.file_names[position]))
-    index = _index(folder, folder.stat().st_mtime_ns)
-    keys = (name, as_key(stem(name))) if name else (as_key(images.ids[position].item()),)
-    return next((index[key] for key in keys if index.get(key)), None)
+def image_file(source: Path, images: Images, position: int) -> Path | None:
+    from lightning_ctx.formats import sources  # until report/ imports it from `formats`
 
-
-@lru_cache(maxsize=4)
-def _index(folder: Path, modified: int) -> dict[int | str, Path | None]:
-    index: dict[int | str, Path | None] = {}
-    for picture in picture_files(folder):
-        key = as_key(stem(picture.name))
-        index[key] = None if key in index else picture
-        index[as_name(picture.relative_to(folder).as_posix())] = picture
-    return index
+    return sources.image_file(source, images, position)

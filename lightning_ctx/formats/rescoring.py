@@ -65,6 +65,8 @@ class OpenDetections:
 def check_output(source: Path, out: Path) -> None:
     """Refuse an output that would replace its source, or whose name says another form."""
     refuse_overwriting(out, [source])
+    if source.is_dir() and out.resolve().is_relative_to(source.resolve()):
+        raise InputError(f"{out}: lies inside {source}, whose subfolders are read as detections")
     suffix = out.suffix.lower()
     if source.is_dir():
         form, fits = "a folder", suffix not in (".json", ".gz", ".npz") and not out.is_file()

@@ -36,6 +36,17 @@ def stem(file_name: str) -> str:
     return _EXTENSION.sub("", as_name(file_name).rpartition("/")[2])
 
 
+def endings(file_name: str) -> list[str]:
+    """a/b/c.jpg gives a/b/c, b/c and c."""
+    parts = _EXTENSION.sub("", as_name(file_name)).split("/")
+    return ["/".join(parts[start:]) for start in range(len(parts))]
+
+
+def plain_name(name: str) -> str:
+    """A class's name, whatever its case and underscores."""
+    return " ".join(as_name(name).casefold().replace("_", " ").split())
+
+
 class Distinct:
     """Numbers values by first appearance, so that later work is per value and not per row."""
 
@@ -66,6 +77,11 @@ class ImageEntry:
 
     def __str__(self) -> str:
         return repr(self.file_name or self.id)
+
+    @property
+    def location(self) -> str:
+        """The longest path that is known for it."""
+        return str(self.picture.absolute()) if self.picture else self.file_name
 
     @property
     def has_size(self) -> bool:
@@ -126,6 +142,7 @@ class AnnotationTable(Table):
     area: Array | None = None  # (N,), NaN where the file gives none
     crowd: Array | None = None
     lists_classes: bool = True  # False where the classes are only those that the objects show
+    lists_images: bool = True  # False where the images are only those that have a label file
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -133,6 +150,7 @@ class DetectionTable(Table):
     scores: Array
     rewrite: Callable[[Path, Edit], None]
     class_scores: ClassScores | None = None
+    keypoint_numbers: int | None = None  # what a data.yaml said follows a YOLO row's box
     bare_json: bool = False  # a JSON list, with no images or categories beside it
     names_files: bool = False  # each `image_id` is its row's file stem, as in recent Ultralytics
 

@@ -1,29 +1,44 @@
-"""Folders of text files with a row on each line: what YOLO and the VOC devkit have in common."""
+"""Folders of text files with a row on each line: what YOLO, the VOC devkit and map_out share."""
 
 import re
 from array import array
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from itertools import chain, islice
 from pathlib import Path
 
 import numpy as np
 
-from lightning_ctx.core.detections import Array
-from lightning_ctx.core.errors import InputError
+from lightning_ctx.core.detections import MAX_DETECTIONS_PER_IMAGE, Array
+from lightning_ctx.core.errors import InputError, say
 from lightning_ctx.core.outputs import atomic
-from lightning_ctx.formats import files
+from lightning_ctx.formats import checks, files
+from lightning_ctx.formats.table import Edit, ImageEntry
 
 CLASS_LIST = "classes.txt"  # labelImg keeps it among the labels
+LINES_AT_ONCE = MAX_DETECTIONS_PER_IMAGE + 1
 _NO_ROWS = re.compile(r"(classes|readme(\..*)?)\.txt", re.IGNORECASE)
 
 
 def text_files(folder: Path) -> list[Path]:
-    found = files.listing(folder, [".txt"])
+    found = files.listing(folder, [".txt"], nested=True)
     return [path for path in found if not _NO_ROWS.fullmatch(path.name)]
 
 
 def class_list_in(folder: Path) -> Path | None:
-    found = files.listing(folder, [".txt"])
-    return next((path for path in found if path.name.lower() == CLASS_LIST), None)
+    found = (path for path in folder.iterdir() if path.name.lower() == CLASS_LIST)
+    return min(found, default=None)
+
+
+def names_in(folder: Path, paths: list[Path]) -> list[str]:
+    """Each file's path from the folder, with forward slashes."""
+    depth = len(folder.parts)
+    return ["/".join(path.parts[depth:]) for path in paths]
+
+
+def images_of(folder: Path, paths: list[Path]) -> list[ImageEntry]:
+    """An image for each file. Its id is the file's path from the folder, less the extension."""
+    return [ImageEntry(name.rpartition(".")[0], name) for name in names_in(folder, paths)]
 
 
 def lines(path: Path) -> Iterator[tuple[int, str]]:
@@ -33,47 +48,134 @@ def lines(path: Path) -> Iterator[tuple[int, str]]:
             yield number, line
 
 
-def numbers(path: Path, line: int, fields: list[str]) -> list[float]:
-    try:
-        return list(map(float, fields))
-    except ValueError as error:
-        text = str(error).partition(": ")[2][:60]
-        hint = "; write decimal points, and part numbers by spaces" if "," in text else ""
-        raise InputError(f"{path}, line {line}: {text} is not a number{hint}") from None
-
-
+@dataclass(frozen=True)
 class Rows:
     """The numbers of each row, and the file and line that each came from."""
 
-    def __init__(self) -> None:
-        self._paths: list[Path] = []
-        self._file, self._line, self._values = array("q"), array("q"), array("d")
+    paths: list[Path]
+    values: Array  # every row's numbers, one after another
+    start: Array  # (N,) where a row begins in `values`
+    columns: Array  # (N,) how many numbers it has
+    file: Array  # (N,) position in `paths`
+    line: Array  # (N,)
 
-    def start(self, path: Path) -> None:
-        self._paths.append(path)
+    def __len__(self) -> int:
+        return len(self.start)
 
-    def add(self, line: int, values: list[float]) -> None:
-        self._file.append(len(self._paths) - 1)
-        self._line.append(line)
-        self._values.extend(values)
+    def take(self, rows: Array) -> "Rows":
+        names = ("start", "columns", "file", "line")
+        return replace(self, **{name: getattr(self, name)[rows] for name in names})
 
-    def values(self, width: int) -> Array:
-        return np.array(self._values).reshape(-1, width)
+    def at(self, column: Array | int) -> Array:
+        """(N,) one number of each row."""
+        return self.values[np.minimum(self.start + column, len(self.values) - 1)]
 
-    def file(self) -> Array:
-        """(N,) each row's file, counted in the order that they were started."""
-        return np.array(self._file, np.int64)
+    def span(self, first: int, count: int) -> Array:
+        """(N, count) neighbouring numbers of each row."""
+        return np.column_stack([self.at(column) for column in range(first, first + count)])
 
     def where(self, row: int) -> str:
-        return f"{self._paths[self._file[row]]}, line {self._line[row]}"
+        return f"{self.paths[self.file[row]]}, line {self.line[row]}"
 
 
-def write_folder(source: Path, out: Path, texts: dict[str, list[str]]) -> None:
-    """Write files of lines as one folder, with the class list if `source` has one."""
-    contents = {name: "".join(f"{line}\n" for line in rows) for name, rows in texts.items()}
-    if names := class_list_in(source):
-        contents[names.name] = files.read_text(names)
+def read_rows(
+    paths: list[Path], split: Callable[[str], list[str]] = str.split, limited: bool = False
+) -> Rows:
+    """`split` gives a line's numbers. If `limited`, each file holds one image's detections."""
+    values, columns, line_numbers = array("d"), array("q"), array("q")
+    counts = np.zeros(len(paths), np.int64)
+    for place, path in enumerate(paths):
+        unread = lines(path)
+        while block := list(islice(unread, LINES_AT_ONCE)):
+            if limited and len(block) == LINES_AT_ONCE:
+                raise checks.crowded(path.parent, path.stem)
+            numbers, texts = zip(*block, strict=True)
+            rows = list(map(split, texts))
+            try:
+                values.extend(map(float, chain.from_iterable(rows)))
+            except ValueError:
+                for number, fields in zip(numbers, rows, strict=True):
+                    _refuse_words(f"{path}, line {number}", fields)
+            columns.extend(map(len, rows))
+            line_numbers.extend(numbers)
+            counts[place] += len(rows)
+    widths, file = np.array(columns, np.int64), np.repeat(np.arange(len(paths)), counts)
+    start = np.cumsum(widths) - widths
+    return Rows(paths, np.frombuffer(values), start, widths, file, np.array(line_numbers, np.int64))
+
+
+def _refuse_words(place: str, fields: list[str]) -> None:
+    for text in fields:
+        try:
+            float(text)
+        except ValueError:
+            hint = "; write decimal points, and part numbers by spaces" if "," in text else ""
+            raise InputError(f"{place}: {text[:60]!r} is not a number{hint}") from None
+
+
+def _first_like(content: Array) -> Array:
+    """(N,) for each row of (N, K) numbers, the first that equals it."""
+    _, first, inverse = np.unique(content, axis=0, return_index=True, return_inverse=True)
+    return first[inverse.ravel()]
+
+
+def distinct_labels(path: Path, rows: Rows, label: Array, boxes: Array) -> Array:
+    """(N,) False for each line that repeats an object of its file."""
+    distinct = _first_like(np.column_stack([rows.file, label, boxes])) == np.arange(len(rows))
+    if not distinct.all():
+        say(
+            f"{path}: dropped {np.count_nonzero(~distinct):,} duplicate lines that repeat an "
+            f"object, such as {rows.where(int(distinct.argmin()))}"
+        )
+    return distinct
+
+
+def without_reruns(folder: Path, rows: Rows, *columns: Array) -> tuple[Array, Array]:
+    """The rows to read, and each line's place among them.
+
+    A second run into one folder appends to its files, whose first row then comes again.
+    """
+    content, number = np.column_stack([rows.file, *columns]), np.arange(len(rows))
+    top = np.searchsorted(rows.file, rows.file)
+    again = (content == content[top]).all(axis=1) & (number != top)
+    suspects = np.flatnonzero(np.isin(rows.file, rows.file[again]))
+    twin = number.copy()
+    twin[suspects] = suspects[_first_like(content[suspects])]
+    distinct = twin == number
+    if not distinct.all():
+        say(
+            f"{folder}: {np.count_nonzero(~distinct):,} duplicate lines count once, such as "
+            f"{rows.where(int(distinct.argmin()))}; a second run into one folder appends its "
+            "detections, so they are there twice"
+        )
+    return np.flatnonzero(distinct), np.cumsum(distinct)[twin] - 1
+
+
+def rewrite(
+    folder: Path,
+    paths: list[Path],
+    out: Path,
+    edit: Edit,
+    edited: Callable[[int, str, str], tuple[str, str]],
+    places: Array | None = None,
+) -> None:
+    """Write the files again under `out`, with the class list if there is one.
+
+    `edited` takes a row, its file's name and its text, and gives the new name and text. `places`
+    is each line's row, where some lines repeat others.
+    """
+    texts: dict[str, list[str]] = {name: [] for name in names_in(folder, paths)}
+    named = list(zip(texts, paths, strict=True))
+    old = ((name, text) for name, path in named for _, text in lines(path))
+    rows = range(len(edit.keep)) if places is None else places.tolist()
+    for row, line in zip(rows, old, strict=True):
+        if edit.keep[row]:
+            name, text = edited(row, *line)
+            texts.setdefault(name, []).append(f"{text}\n")
+    if class_list := class_list_in(folder):
+        texts[class_list.name] = [files.read_text(class_list)]
     with atomic(out) as draft:
-        draft.mkdir()
-        for name, content in contents.items():
-            (draft / name).write_text(content, encoding="utf-8", newline="\n")
+        for subfolder in {"", *(name.rpartition("/")[0] for name in texts)}:
+            (draft / subfolder).mkdir(parents=True, exist_ok=True)
+        for name, content in texts.items():
+            (draft / name).write_text("".join(content), encoding="utf-8", newline="\n")

@@ -9,8 +9,14 @@ from lightning_ctx.core.detections import Array
 from lightning_ctx.core.errors import InputError
 from lightning_ctx.core.geometry import from_corners, to_corners
 from lightning_ctx.formats import files
-from lightning_ctx.formats.join.classes import plain_name
-from lightning_ctx.formats.table import AnnotationTable, ClassEntry, Distinct, ImageEntry, stem
+from lightning_ctx.formats.table import (
+    AnnotationTable,
+    ClassEntry,
+    Distinct,
+    ImageEntry,
+    plain_name,
+    stem,
+)
 
 if TYPE_CHECKING:
     from xml.etree.ElementTree import Element
@@ -43,7 +49,7 @@ def read_annotations(
         root = _parse(path)
         images.append(_image(path, root))
         official &= "VOC" in root.findtext("source/database", "")
-        objects = root.findall("object")  # children only: a <part> lies one level down
+        objects = [*root.iter("object"), *root.findall("objects[bndbox]")]  # no <part>
         counts.append(len(objects))
         for number, element in enumerate(objects, 1):
             place = f"{path}, object {number}"
@@ -55,15 +61,7 @@ def read_annotations(
     image = np.repeat(np.arange(len(paths)), counts)
     if not listed and official and set(names) <= set(VOC_NAMES):
         listed = [ClassEntry(number, name) for number, name in enumerate(VOC_NAMES)]
-    # Names that --classes lacks are classes all the same: the detector just never finds them.
-    known = {plain_name(entry.name or ""): entry.name for entry in listed or []}
-    distinct = Distinct()
-    distinct.places(known.values())
-    label = distinct.places(known.setdefault(plain_name(name), name) for name in names)
-    classes = [
-        ClassEntry(place + 1 if listed else None, name)
-        for place, name in enumerate(distinct.values())
-    ]
+    classes, label = classes_named(names, listed)
 
     def where(row: int) -> str:
         return f"{paths[image[row]]}, object {row - np.searchsorted(image, image[row]) + 1}"
@@ -73,6 +71,21 @@ def read_annotations(
         crowd=np.array(difficult, bool),
         lists_classes=bool(listed),
     )
+
+
+def classes_named(
+    names: list[str], listed: list[ClassEntry] | None
+) -> tuple[list[ClassEntry], Array]:
+    """The classes, and each name's place among them.
+
+    Names that --classes lacks are classes all the same: the detector just never finds them.
+    """
+    known = {plain_name(entry.name or ""): entry.name for entry in listed or [] if entry.name}
+    numbered, distinct = bool(known), Distinct()
+    distinct.places(known.values())
+    label = distinct.places(known.setdefault(plain_name(name), name) for name in names)
+    named = enumerate(distinct.values(), 1)
+    return [ClassEntry(number if numbered else None, name) for number, name in named], label
 
 
 def _parse(path: Path) -> "Element":

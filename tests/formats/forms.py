@@ -64,6 +64,7 @@ def stem_of(image):
 def save_texts(folder, texts):
     folder.mkdir(parents=True, exist_ok=True)
     for name, lines in texts.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
     return folder
 
@@ -75,6 +76,7 @@ def save_names(path, names=NAMES):
 def save_pictures(folder, coco):
     folder.mkdir(parents=True, exist_ok=True)
     for image in coco["images"]:
+        (folder / image["file_name"]).parent.mkdir(parents=True, exist_ok=True)
         Image.new("L", (image["width"], image["height"])).save(folder / image["file_name"])
     return folder
 
@@ -127,6 +129,29 @@ def save_voc(folder, coco, inside_objects=""):
     return save_texts(folder, texts)
 
 
+def save_ultralytics_set(files, split="val"):
+    save_pictures(files.folder / "set/images" / split, files.coco)
+    return save_yolo(files.folder / "set/labels" / split, files.coco, files.coco["annotations"])
+
+
+def save_yaml(path, text):
+    names = "".join(f"  {number}: {name}\n" for number, name in enumerate(NAMES))
+    path.write_text(f"{text}\nnames:\n{names}", encoding="utf-8")
+    return path
+
+
+def save_map_out(folder, coco, rows):
+    """Labels, or detections if the rows have scores."""
+    stems = {image["id"]: stem_of(image) for image in coco["images"]}
+    names = {category["id"]: category["name"] for category in coco["categories"]}
+    texts = {}
+    for row in rows:
+        fields = [names[row["category_id"]], *([row["score"]] if "score" in row else [])]
+        fields += [*voc_corners(row["bbox"]), *(["difficult"] if row.get("iscrowd") else [])]
+        texts.setdefault(f"{stems[row['image_id']]}.txt", []).append(" ".join(map(str, fields)))
+    return save_texts(folder, texts)
+
+
 def as_ultralytics(coco, rows, first_class=1, file_names=False):
     images = {image["id"]: image for image in coco["images"]}
     numbers = {one["id"]: number for number, one in enumerate(coco["categories"], first_class)}
@@ -156,7 +181,9 @@ def save_detections(form, folder, coco, rows):
             return save(path, coco | {"annotations": rows})
         case "npz":
             return save_npz(path, rows)
-    return {"yolo": save_yolo, "devkit": save_devkit}[form](path, coco, rows)
+    return {"yolo": save_yolo, "devkit": save_devkit, "map_out": save_map_out}[form](
+        path, coco, rows
+    )
 
 
 DETECTION_FORMS = {
@@ -166,6 +193,7 @@ DETECTION_FORMS = {
     "npz": "archive.npz",
     "yolo": "predicted",
     "devkit": "devkit",
+    "map_out": "detection-results",
 }
 
 

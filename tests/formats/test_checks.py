@@ -29,7 +29,8 @@ FAULTS = [
 def test_a_bad_value_names_the_file_the_row_and_the_cause(files, form, fault, cause):
     files.results[7] |= fault
     path = save_detections(form, files.folder, files.coco, files.results)
-    place = {"yolo": r"000002\.txt, line 3", "devkit": r"_cat\.txt, line 2"}.get(form, "row 8")
+    lines = dict.fromkeys(["yolo", "map_out"], r"000002\.txt, line 3")
+    place = (lines | {"devkit": r"_cat\.txt, line 2"}).get(form, "row 8")
     with pytest.raises(InputError, match=f"{path.name}.*{place}: .*{cause}"):
         files.read(None, path)
 
@@ -120,9 +121,10 @@ def test_an_unknown_class(files, unknown):
         files.open(path)
 
 
-@pytest.mark.parametrize("form", ["results", "npz", "yolo", "devkit"])
+@pytest.mark.parametrize("form", ["results", "npz", "yolo", "devkit", "map_out"])
 def test_the_limit_on_detections_an_image(files, form):
-    rows = files.results[:1] * MAX_DETECTIONS_PER_IMAGE + files.results[5:]
+    weak = np.linspace(0, 0.01, MAX_DETECTIONS_PER_IMAGE).tolist()
+    rows = [files.results[0] | {"score": score} for score in weak] + files.results[5:]
     assert len(files.read(None, save_detections(form, files.folder, files.coco, rows))[1]) > 5000
     path = save_detections(form, files.folder, files.coco, rows + files.results[:1])
     with pytest.raises(InputError, match=r"000001.*limit of 5,000"):

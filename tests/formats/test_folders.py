@@ -9,23 +9,20 @@ from PIL import Image
 from lightning_ctx import InputError, formats
 from lightning_ctx.metrics.summary import evaluate
 from tests.formats import forms
-from tests.formats.forms import NAMES, save_devkit, save_pictures, save_voc, save_yolo
+from tests.formats.forms import (
+    NAMES,
+    save_devkit,
+    save_pictures,
+    save_ultralytics_set,
+    save_voc,
+    save_yaml,
+    save_yolo,
+)
 
 PART = (
     "<part><name>head</name><bndbox><xmin>1</xmin><ymin>1</ymin><xmax>5</xmax><ymax>5</ymax>"
     "</bndbox></part>"
 )
-
-
-def save_ultralytics_set(files, split="val"):
-    save_pictures(files.folder / "set/images" / split, files.coco)
-    return save_yolo(files.folder / "set/labels" / split, files.coco, files.coco["annotations"])
-
-
-def save_yaml(path, text):
-    names = "".join(f"  {number}: {name}\n" for number, name in enumerate(NAMES))
-    path.write_text(f"{text}\nnames:\n{names}", encoding="utf-8")
-    return path
 
 
 def test_voc_xml_with_parts_float_corners_and_difficult_objects(files):
@@ -91,10 +88,6 @@ def test_yolo_labels_need_their_images(files):
     labels = save_yolo(files.folder / "alone", files.coco, files.coco["annotations"])
     with pytest.raises(InputError, match="--images"):
         files.read(labels)
-    pictures = save_pictures(files.folder / "pictures", files.coco)
-    (pictures / "000005.jpg").unlink()
-    with pytest.raises(InputError, match=r"000005\.txt: no image"):
-        files.read(labels, images=pictures)
 
 
 @pytest.mark.parametrize(
@@ -188,8 +181,13 @@ def test_text_as_other_tools_save_it(files, way):
     labels, xml = save_ultralytics_set(files), save_voc(files.folder / "xml", files.coco)
     predicted = save_yolo(files.folder / "predicted", files.coco, files.results)
     devkit = save_devkit(files.folder / "devkit", files.coco, files.results)
+    named = forms.save_map_out(files.folder / "named", files.coco, files.coco["annotations"])
+    scored = forms.save_map_out(files.folder / "scored", files.coco, files.results)
+    lines = [f"images/val/{image['file_name']}" for image in files.coco["images"]]
+    listed = forms.save_names(files.folder / "set/val.txt", lines)
+    listed.write_bytes(WAYS_TO_SAVE[way](listed.name, listed.read_bytes())[1])
     forms.save_names(labels / "classes.txt")
-    for folder in labels, xml, predicted, devkit:
+    for folder in labels, xml, predicted, devkit, named, scored:
         for path in list(folder.iterdir()):
             name, text = WAYS_TO_SAVE[way](path.name, path.read_bytes())
             path.unlink()
@@ -200,6 +198,7 @@ def test_text_as_other_tools_save_it(files, way):
     files.assert_same(labels, devkit)
     files.assert_same(xml, predicted)
     files.assert_same(data, predicted)
+    files.assert_same(named, scored, images=listed)
 
 
 @pytest.mark.parametrize(

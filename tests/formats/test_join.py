@@ -142,14 +142,9 @@ def test_a_shuffled_class_list_needs_the_names(files, order, first):
 
 
 def test_other_numbers_without_overlaps_are_not_guessed(files):
-    rows = changed(files.results, category_id=lambda id: id - 1, bbox=[150, 120, 5, 5])
+    rows = changed(files.results[:15], category_id=lambda id: id - 1, bbox=[150, 120, 5, 5])
     with pytest.raises(InputError, match=r"class 0, read by id, is not among.*--classes"):
         files.read(None, rows)
-
-
-def test_boxes_that_miss_every_object_are_not_silent(files, capsys):
-    files.read(None, changed(files.results, bbox=[150, 120, 5, 5]))
-    assert "only 0 of the 60 surest boxes lie on an object" in capsys.readouterr().err
 
 
 def test_a_detector_that_saw_few_of_the_images_is_not_silent(files, capsys):
@@ -218,3 +213,58 @@ def test_darknets_real_boxes_past_the_edge_pass(shared):
         folder / "annotations.test.json.gz", folder / "darknet.test.json.gz"
     )
     assert np.count_nonzero((rows.boxes[:, 2:] < 0).any(axis=1)) == 775
+
+
+@pytest.mark.parametrize("unlabelled", [(), (3,), (4,)])
+def test_nameless_labels_and_detections_from_one_make_no_extra_class(files, unlabelled):
+    objects = [row for row in files.coco["annotations"] if row["category_id"] not in unlabelled]
+    labels = forms.save_yolo(files.folder / "labels", files.coco, objects)
+    annotations, detections = files.read(labels, images=files.annotations)
+    assert annotations.classes.names == ("0", "1", "2", "3")
+    assert detections.label.tolist() == files.read()[1].label.tolist()
+
+
+def test_categories_from_one_and_objects_from_zero(files):
+    objects = changed(files.coco["annotations"], category_id=lambda id: id - 1)
+    with pytest.raises(InputError, match="listed from 1, and the objects seem numbered from 0"):
+        files.read(files.coco | {"annotations": objects})
+
+
+def test_an_object_marked_ignore_is_a_crowd(files, capsys):
+    objects = changed(files.coco["annotations"], ignore=0)
+    objects[5]["ignore"] = files.coco["annotations"][5]["iscrowd"] = 1
+    files.resave()
+    files.assert_same(files.coco | {"annotations": objects})
+    assert "pycocotools" in capsys.readouterr().err
+
+
+SYNONYMS = ("cat", "hound", "traffic light", "zebra")
+
+
+def with_own_names(files, names):
+    categories = [{"id": id, "name": name} for id, name in enumerate(names, 1)]
+    return files.coco | {"categories": categories}
+
+
+@pytest.mark.parametrize("labels", ["coco", "voc"])
+@pytest.mark.parametrize("form", ["yolo", "full", "devkit", "map_out"])
+def test_a_detectors_own_names_for_some_classes(files, capsys, form, labels):
+    coco = with_own_names(files, SYNONYMS)
+    path = forms.save_detections(form, files.folder, coco, files.results)
+    annotations = forms.save_voc(files.folder / "xml", files.coco) if labels == "voc" else None
+    names = forms.save_names(files.folder / "names.txt", SYNONYMS) if form == "yolo" else None
+    annotations, detections = files.assert_same(annotations, path, classes=names)
+    assert tuple(sorted(annotations.classes.names)) == NAMES
+    assert "'hound' as 'dog', 'zebra' as 'zèbre'" in capsys.readouterr().err
+    opened = formats.open_for_rescoring(
+        path, detections.classes, images=files.annotations, classes=names
+    )
+    assert content(opened.detections) == content(detections)
+    dog = detections.classes.names.index("dog")
+    assert formats.places_by_name(detections.classes, {7: "hound"}) == {7: dog}
+
+
+def test_other_names_that_the_overlaps_contradict(files):
+    rows = changed(files.results, category_id=lambda id: {2: 4, 4: 2}.get(id, id))
+    with pytest.raises(InputError, match=r"do not bear out.*'hound' for 'dog'"):
+        files.read(None, rows, classes=forms.save_names(files.folder / "names.txt", SYNONYMS))

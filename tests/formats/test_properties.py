@@ -27,6 +27,7 @@ ROWS = st.lists(
         }
     ),
     max_size=12,
+    unique_by=lambda row: row["score"],  # text counts a repeated line once
 )
 TOKENS = [b"", b"nan", b"-inf", b"1e999", b"-1", b"9" * 30, b"null", b'"', b"[", b"{", b",", b"\n"]
 TOKENS += [b" ", b"\0", b"\xff", b"<", b"&", b": ", b"*a", b"1e308"]

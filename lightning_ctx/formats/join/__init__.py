@@ -6,15 +6,17 @@ import numpy as np
 
 from lightning_ctx.core.detections import Annotations, Array, Boxes, Classes, Detections, Images
 from lightning_ctx.core.errors import InputError, say
-from lightning_ctx.formats import checks, evidence, pictures, values
+from lightning_ctx.formats import checks, contradictions, evidence, pictures, values
+from lightning_ctx.formats.evidence import Votes
 from lightning_ctx.formats.join.classes import (
-    Votes,
     by_name,
+    check_synonyms,
     describe,
     entries_of,
     has_names,
     match_classes,
     to_classes,
+    with_detector_names,
 )
 from lightning_ctx.formats.join.images import ImageIndex, match_images, to_images, with_sizes
 from lightning_ctx.formats.numbering import form_of
@@ -46,10 +48,8 @@ def to_annotations(
         if not (has_names(entries) and has_names(entries_of(model))):
             names = dict(zip(model.ids, model.names, strict=True))
             entries = [ClassEntry(id, names.get(id)) for id in classes.ids]
-        classes, place = (
-            Classes(model.ids, model.names, model.supercategories),
-            by_name(entries, model)[place],
-        )
+        classes = Classes(model.ids, model.names, model.supercategories)
+        place = by_name(entries, classes)[place]
         if (unknown := place[table.label] < 0).any():
             row = int(np.argmax(unknown))
             entry = table.classes[table.label[row]]
@@ -65,27 +65,12 @@ def to_annotations(
     return Annotations(images, classes, rows.image, place[table.label], rows.boxes, area, crowd)
 
 
-def with_classes_of(table: AnnotationTable, detections: DetectionTable) -> AnnotationTable:
-    """Annotations that list no classes take in those that only the detections show."""
-    if table.lists_classes:
-        return table
-    if has_names(table.classes):
-        own, _ = to_classes(table.path, table.classes)
-        new = by_name(detections.classes, own) < 0
-        more = [ClassEntry(name=e.name) for e, add in zip(detections.classes, new, strict=True)
-                if add and e.name]  # fmt: skip
-        # Detections that share no name with the objects are not for this list of classes.
-        return table if new.all() else replace(table, classes=table.classes + more)
-    numbers = {entry.number for entry in detections.classes} - {e.number for e in table.classes}
-    more = [ClassEntry(number) for number in numbers if number is not None]
-    return replace(table, classes=table.classes + more)
-
-
 def onto_annotations(
     table: DetectionTable,
     annotations: Annotations,
     listed: list[ClassEntry] | None,
     model: Classes | None,
+    lists_classes: bool = True,
 ) -> Detections:
     checks.check_detections(table)
     images, surest = annotations.images, evidence.surest(table.scores)
@@ -100,18 +85,28 @@ def onto_annotations(
     position, image_rule = match_images(table, index, overlap_under)
     kept = position[table.image] >= 0
     _report_left_out(table, kept, images)
-    rows = _checked(table, kept, images, position)
+    rows = _placed(table, slice(None) if kept.all() else kept, images, position)
+    checks.check_crowding(table.path, rows)
 
     surest = np.flatnonzero(kept)[evidence.surest(table.scores[kept])]
     sure = _placed(table, surest, images, position)
     target, overlap = evidence.nearest_objects(sure, annotations)
-    if not table.relative:
-        checks.check_against_objects(sure, overlap, annotations, lambda i: table.where(surest[i]))
-    checks.warn_if_astray(table.path, overlap, annotations)
-    checks.warn_if_partial(table.path, rows, annotations)
+    sample = contradictions.Sample(sure, overlap, annotations)
+    # The checks that can name the cause come first.
+    contradictions.refuse_other_readings(sample, lambda i: table.where(surest[i]), table.relative)
+    values.check_boxes(
+        rows.boxes, rows.image, images.sizes, lambda i: table.where(np.flatnonzero(kept)[i])
+    )
+    contradictions.refuse_chance(sample, table.path)
+
     objects, voter = np.unique(target, return_index=True)  # each object's surest box
     votes = Votes(sure.label[voter[objects >= 0]], annotations.label[objects[objects >= 0]])
-    return _labelled(table, rows, kept, image_rule, annotations.classes, listed, model, votes)
+    classes = annotations.classes
+    provisional = np.bincount(annotations.label, minlength=len(classes)) == 0
+    provisional &= bool(listed) or not lists_classes
+    used = np.bincount(rows.label, minlength=len(table.classes)) > 0
+    classes = with_detector_names(table, used, classes, listed, model, votes, provisional)
+    return _labelled(table, rows, kept, image_rule, classes, listed, model, votes)
 
 
 def onto_model(
@@ -141,8 +136,10 @@ def onto_model(
             raise InputError(f"{table.where(row)}: image {image} is not in --images")
         entries = [pictures.with_size(source[place]) for place in position]
     images, position = to_images(table.path, with_sizes(table.path, entries, source), grouped=False)
-    every = np.ones(len(table.image), bool)
-    rows = _checked(table, every, images, position)
+    rows = _placed(table, slice(None), images, position)
+    checks.check_crowding(table.path, rows)
+    values.check_boxes(rows.boxes, rows.image, images.sizes, table.where)
+    every = np.ones(len(rows), bool)
     return _labelled(table, rows, every, rule, model, listed, model, votes=None)
 
 
@@ -152,16 +149,6 @@ def _placed(table: Table, rows: Array | slice, images: Images, position: Array) 
     if table.relative:
         boxes = boxes * np.tile(images.sizes[image], 2)
     return Boxes(images, _NO_CLASSES, image, table.label[rows], boxes)
-
-
-def _checked(table: Table, kept: Array, images: Images, position: Array) -> Boxes:
-    def where(row: int) -> str:
-        return table.where(int(np.flatnonzero(kept)[row]))
-
-    rows = _placed(table, slice(None) if kept.all() else kept, images, position)
-    checks.check_crowding(table.path, rows)
-    values.check_boxes(rows.boxes, rows.image, images.sizes, where)
-    return rows
 
 
 def _report_left_out(table: Table, kept: Array, images: Images) -> None:
@@ -213,13 +200,14 @@ def _labelled(
     scores = table.scores[kept]
     classes = numbering.applied_to(classes)
     if votes is not None:
+        check_synonyms(table, classes, place, votes)
         form = form_of(table, classes, _by_ultralytics(table, rows, classes))
         classes = classes if form == classes.fitted_on else replace(classes, fitted_on=form)
-    toolkit = ", as Ultralytics writes them" if votes and "ultra" in form else ""
+    toolkit = ", as Ultralytics writes them" if votes and form.startswith("ultralytics") else ""
     say(
         f"{table.path}: {len(rows):,} detections on {np.count_nonzero(rows.counts()):,} of "
         f"{len(rows.images):,} images; images by {image_rule}, "
-        f"classes {describe(numbering, classes)}{toolkit}"
+        f"classes {describe(numbering, classes, table)}{toolkit}"
     )
     return Detections(
         rows.images, classes, rows.image, place[rows.label], rows.boxes, scores, vectors

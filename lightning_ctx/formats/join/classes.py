@@ -1,7 +1,7 @@
 """Which class is which: by name where both sides have names, else by the detector's numbering."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +9,8 @@ import numpy as np
 from lightning_ctx.core.detections import Array, Classes
 from lightning_ctx.core.errors import InputError
 from lightning_ctx.formats import checks, evidence
+from lightning_ctx.formats.evidence import Votes
+from lightning_ctx.formats.join.synonyms import borne_out, with_synonyms
 from lightning_ctx.formats.numbering import (
     COCO_IDS,
     Numbering,
@@ -20,22 +22,12 @@ from lightning_ctx.formats.table import (
     ClassEntry,
     DetectionTable,
     Table,
-    as_name,
     counted_from_zero,
+    plain_name,
 )
-
-__all__ = ["COCO_IDS"]
 
 ENOUGH_VOTES = 10
 ASK_FOR_CLASSES = "list the detector's classes in its own order with --classes"
-
-
-@dataclass(frozen=True)
-class Votes:
-    """For each object that a sure box lies on: the box's class in its file, and the true one."""
-
-    said: Array
-    true: Array
 
 
 def to_classes(path: Path, entries: list[ClassEntry]) -> tuple[Classes, Array]:
@@ -69,10 +61,6 @@ def has_names(entries: list[ClassEntry]) -> bool:
     return any(entry.name not in (None, str(entry.number)) for entry in entries)
 
 
-def plain_name(name: str) -> str:
-    return " ".join(as_name(name).casefold().replace("_", " ").split())
-
-
 def by_name(entries: list[ClassEntry], classes: Classes) -> Array:
     """Each entry's position in `classes`, or -1.
 
@@ -81,7 +69,9 @@ def by_name(entries: list[ClassEntry], classes: Classes) -> Array:
     loose = {plain_name(name): place for place, name in enumerate(classes.names)}
     exact = {name: place for place, name in enumerate(classes.names)}
     repeated = len(exact) < len(classes)
-    loose |= {plain_name(name): place for place, name in enumerate(classes.detector_names or ())}
+    for place, name in enumerate(classes.detector_names or ()):
+        if name != classes.names[place]:
+            exact[name] = loose[plain_name(name)] = place
     both = {pair: place for place, pair in enumerate(zip(classes.ids, classes.names, strict=True))}
     names = [entry.name or str(entry.number) for entry in entries]
     places = [exact.get(name, loose.get(plain_name(name), -1)) for name in names]
@@ -143,6 +133,44 @@ def _listed_numberings(classes: Classes, listed: list[ClassEntry]) -> list[Numbe
     if len(listed) <= len(COCO_IDS):
         options["by --classes, with COCO's 91 ids"] = list(COCO_IDS[: len(listed)])
     return [_numbering(rule, places, given, len(classes)) for rule, given in options.items()]
+
+
+def with_detector_names(
+    table: DetectionTable,
+    used: Array,
+    classes: Classes,
+    listed: list[ClassEntry] | None,
+    model: Classes | None,
+    votes: Votes,
+    provisional: Array,
+) -> Classes:
+    """`provisional` marks classes that are there only because the detector names them."""
+    if model and model.detector_names and model.names == classes.names:
+        return replace(classes, detector_names=model.detector_names)
+    by_list = listed and all(entry.number is not None for entry in table.classes)
+    entries = listed if listed and by_list else table.classes
+    if not (has_names(entries) and has_names(entries_of(classes))):
+        return classes
+    places = by_name(entries, classes)
+    about_entries = None if by_list else votes
+    if by_list and (places >= 0).all() and provisional[places].any():
+        found, _ = match_classes(table, used, classes, listed, model, votes)
+        in_list = np.full(len(classes), -1)
+        in_list[places] = np.arange(len(places))
+        about_entries = Votes(in_list[found[votes.said]], votes.true)
+    places[provisional[places]] = -1
+    return with_synonyms(classes, entries, places, about_entries)
+
+
+def check_synonyms(table: Table, classes: Classes, places: Array, votes: Votes) -> None:
+    if classes.detector_names and not borne_out(classes, places, votes):
+        pairs = zip(classes.detector_names, classes.names, strict=True)
+        shown = ", ".join([f"{own!r} for {name!r}" for own, name in pairs if own != name][:5])
+        raise InputError(
+            f"{table.path}: some of the detector's classes are not among the annotations' classes, "
+            f"and the overlaps do not bear out reading them by position ({shown}); give --classes "
+            "the annotations' names in the detector's order"
+        )
 
 
 def match_classes(
@@ -305,11 +333,13 @@ def _stray_class(votes: Votes, places: Array, count: int) -> tuple[int, int] | N
     return (int(said[stray][0]), int(true[stray][0])) if stray.any() else None
 
 
-def describe(numbering: Numbering, classes: Classes) -> str:
-    if numbering.numbers == classes.ids:
-        return numbering.rule
-    pairs = [
-        f"{n}={name}" for n, name in zip(numbering.numbers, classes.names, strict=True) if n >= 0
-    ]
+def describe(numbering: Numbering, classes: Classes, table: Table) -> str:
+    renamed = zip(classes.detector_names or classes.names, classes.names, strict=True)
+    synonyms = "".join(f", {own!r} as {name!r}" for own, name in renamed if own != name)
+    if numbering.numbers == classes.ids or numbering.rule == "by name":
+        return numbering.rule + synonyms
+    in_file = {entry.number for entry in table.classes}
+    numbered = zip(numbering.numbers, classes.names, strict=True)
+    pairs = [f"{number}={name}" for number, name in numbered if number in in_file]
     shown = pairs if len(pairs) <= 6 else [*pairs[:3], "...", pairs[-1]]
-    return f"{numbering.rule} ({', '.join(shown)})"
+    return f"{numbering.rule} ({', '.join(shown)}){synonyms}"

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,15 @@ from lightning_ctx.core.detections import Array, Images
 from lightning_ctx.core.errors import InputError
 from lightning_ctx.formats import evidence, pictures
 from lightning_ctx.formats.groups import find_groups
-from lightning_ctx.formats.table import ImageEntry, Table, as_key, as_name, stem
+from lightning_ctx.formats.table import (
+    DetectionTable,
+    ImageEntry,
+    Table,
+    as_key,
+    as_name,
+    endings,
+    stem,
+)
 
 MISSING, AMBIGUOUS = -1, -2
 
@@ -31,12 +40,32 @@ class ImageIndex:
         stems = [stem(name) for name in file_names]
         self.has_names, self._stem_at = any(stems), stems
         self._names, self._stems = _index(map(as_name, file_names)), _index(stems)
+        self._nested = {
+            place: name for place, name in enumerate(file_names) if "/" in as_name(name)
+        }
         self._stem_numbers = _index(map(as_key, stems))
         self._ids = _index(map(as_key, ids)) | _index(id for id in ids if isinstance(id, str))
 
     @classmethod
     def of(cls, images: list[ImageEntry]) -> "ImageIndex":
         return cls([image.id for image in images], [image.file_name for image in images])
+
+    @cached_property
+    def _path_ends(self) -> dict[str, int]:
+        """The ends of paths, also as `yolo val` flattens them: night/im0 and night_im0."""
+        places: dict[str, int] = {}
+        for place, name in self._nested.items():
+            for end in endings(name)[:-1]:
+                for key in end, end.replace("/", "_"):
+                    places[key] = place if places.get(key, place) == place else AMBIGUOUS
+        return places
+
+    @cached_property
+    def _top_stems(self) -> dict[str, int]:
+        return _index("" if p in self._nested else own for p, own in enumerate(self._stem_at))
+
+    def shares_stem(self, place: int) -> bool:
+        return self._stems.get(self._stem_at[place]) == AMBIGUOUS
 
     def by_id(self, id: Any) -> int:
         return self._ids.get(id, self._ids.get(as_key(id), MISSING))
@@ -48,6 +77,12 @@ class ImageIndex:
         for ending in ("/".join(parts[start:]) for start in range(len(parts))):
             if ending in self._names:
                 return self._names[ending]
+        if self._nested:
+            if "/" not in name and own_stem in self._top_stems:
+                return self._top_stems[own_stem]
+            for ending in endings(name):
+                if ending in self._path_ends and ("/" in ending or ending not in self._stems):
+                    return self._path_ends[ending]
         for key in name, own_stem:
             if key in self._stems:
                 return self._stems[key]
@@ -61,7 +96,7 @@ class ImageIndex:
     def find(self, image: ImageEntry) -> int:
         place = self.by_id(image.id)
         if image.file_name and self.has_names:
-            named = self.by_name(image.file_name)
+            named = self.by_name(image.location)
             agrees = place >= 0 and self._stem_at[place] == stem(image.file_name)
             settled = named == AMBIGUOUS and agrees and image.has_size  # a full file's own id
             return place if settled else named
@@ -86,10 +121,17 @@ def match_images(
         stems = np.array([index.id_as_stem(image.id) for image in table.images], np.int64)
         if _prefer_stems(table, places, stems, used, merit):
             places, rule = stems, "file stem"
+    if isinstance(table, DetectionTable) and table.names_files:  # base names, whatever the folder
+        bare = np.array(["/" not in as_name(image.file_name) for image in table.images], bool)
+        shared = np.array([place >= 0 and index.shares_stem(place) for place in places], bool)
+        places = np.where(bare & shared, AMBIGUOUS, places)
     if (unclear := used & (places == AMBIGUOUS)).any():
         row = int(np.argmax(unclear[table.image]))
         image = table.images[table.image[row]]
-        raise InputError(f"{table.where(row)}: several images go by the name {image}")
+        raise InputError(
+            f"{table.where(row)}: several images go by the name {image}; give detections that "
+            "name the subfolder, as the text of `yolo val save_txt=True save_conf=True` does"
+        )
     if named:
         _refuse_merging(table, places, used)
     return np.maximum(places, MISSING), rule
