@@ -6,9 +6,17 @@ from typing import Any
 
 from lightning_ctx.core.detections import Array
 from lightning_ctx.core.errors import InputError, say
-from lightning_ctx.formats.table import Distinct, ImageEntry, as_key, as_name
+from lightning_ctx.formats.table import Distinct, ImageEntry, as_key, as_name, stem
 
 DEFAULT_FIELD = "video_id"
+# Roboflow calls a picture's copies cat_jpg.rf.3f9a, and a video's frames clip_mp4-0012_jpg.rf.3f9a.
+ROBOFLOW_MARK = re.compile(
+    r"((?<=_(mp4|mov|avi|mkv))-\d+)?(_(jpe?g|png|bmp|webp|tiff?))?\.rf\.\w+", re.IGNORECASE
+)
+AUGMENTED_MARK = re.compile(
+    r"([-_. ]+(aug|augmented|copy|[hv]?flip|flipped|mirrored|rot|rotated)([-_ ]?\d+)?)+$",
+    re.IGNORECASE,
+)
 
 
 def find_groups(path: Path, images: list[ImageEntry], group: str | None) -> Array:
@@ -17,6 +25,12 @@ def find_groups(path: Path, images: list[ImageEntry], group: str | None) -> Arra
     marks: list[Any] = [image.fields.get(name) for image in images]
     if group and all(mark is None for mark in marks):
         marks = _captures(path, images, group)
+    if not group and (originals := _originals(images)):
+        name = f"{name} and file name" if any(marks) else "file name"
+        marks = [
+            mark if mark not in (None, "") else own
+            for mark, own in zip(marks, originals, strict=True)
+        ]
     distinct = Distinct()
     groups = distinct.places(
         (place,) if mark in (None, "") else as_key(str(mark)) for place, mark in enumerate(marks)
@@ -24,6 +38,17 @@ def find_groups(path: Path, images: list[ImageEntry], group: str | None) -> Arra
     if len(distinct) < len(images) or group:
         say(f"{path}: {len(images):,} images form {len(distinct):,} groups by {name}")
     return groups
+
+
+def _originals(images: list[ImageEntry]) -> list[str | None] | None:
+    """What each copy was made from, and each original's own name; None if there is no copy."""
+    stems = [stem(image.file_name) for image in images]
+    plain = [ROBOFLOW_MARK.sub("", name) if ".rf." in name else name for name in stems]
+    known, bare = set(plain), [AUGMENTED_MARK.sub("", name) for name in plain]
+    # Such a mark may mean something else, as in 2019_aug_01, so its original must be there too.
+    sources = [short if short in known else name for short, name in zip(bare, plain, strict=True)]
+    copied = {source for source, name in zip(sources, stems, strict=True) if source != name}
+    return [source if source in copied else None for source in sources] if copied else None
 
 
 def _captures(path: Path, images: list[ImageEntry], group: str) -> list[str | None]:
