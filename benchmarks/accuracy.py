@@ -72,7 +72,9 @@ def fitted(model, images, name, seed):
         if images is not None:
             chosen = np.sort(np.random.default_rng(seed).permutation(len(data[0].images))[:images])
             data = [part.on_images(chosen) for part in data]
-        card, network, _ = fit_guarded(compose_config(model, ["data=files", f"seed={seed}"]), *data)
+        card, network, *_ = fit_guarded(
+            compose_config(model, ["data=files", f"seed={seed}"]), *data
+        )
         return gains(name, TorchModel(card, network))
 
     return remembered(f"{model}-{images or 'all'}/{name}/{seed}", run)

@@ -1,10 +1,11 @@
 """`lightning-ctx fit`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Option
 
+from lightning_ctx.cli.evaluate import check_out
 from lightning_ctx.cli.options import (
     AnnotationsPath,
     ClassesPath,
@@ -12,15 +13,26 @@ from lightning_ctx.cli.options import (
     Group,
     ImagesPath,
 )
-
-if TYPE_CHECKING:
-    from lightning_ctx.fit.verdict import Choice, Verdict
+from lightning_ctx.core.errors import InputError
 
 
 def fit(
     annotations: AnnotationsPath,
     detections: DetectionsPath,
     out: Annotated[Path, Option(help="The folder to save the model in.")],
+    threshold: Annotated[
+        float, Option(help="The score that you cut at. The verdict says what changes there.")
+    ] = 0.25,
+    target: Annotated[
+        str, Option(help="What `rescore --keep` cuts each class for: f1, recall=R or precision=P.")
+    ] = "f1",
+    calibrated: Annotated[
+        bool,
+        Option("--calibrated", help="Give calibrated scores, in place of the detector's scale."),
+    ] = False,
+    report: Annotated[
+        Path | None, Option(help="An HTML page to write, on the held-out images.")
+    ] = None,
     model: Annotated[str, Option(help="Any experiment that can be deployed.")] = "relation",
     seed: Annotated[int, Option(min=0, max=2**32 - 1)] = 0,
     images: ImagesPath = None,
@@ -40,52 +52,48 @@ def fit(
     """
     from lightning_ctx import formats
     from lightning_ctx.core.outputs import refuse_overwriting
+    from lightning_ctx.fit.options import Goals, Target, refuse_unused_settings
     from lightning_ctx.training.config import compose_config
 
-    refuse_overwriting(out, [annotations, detections, images, classes])
+    goals = Goals(threshold, Target.parse(target), calibrated)
+    refuse_unused_settings(settings or ())
+    inputs = [annotations, detections, images, classes]
+    refuse_overwriting(out, inputs)
+    if report is not None:
+        check_out(report, (".html", ".htm"), images, inputs)
+        if report.resolve().is_relative_to(out.resolve()):
+            raise InputError(f"{report}: lies in {out}, which holds nothing but the model")
     config = compose_config(
         model, ["data=files", f"seed={seed}", f"data.flip={flip}", *(settings or ())]
     )
+    if group and config["data"]["group"]:
+        raise InputError("give --group or --set data.group, not both")
+    group = group or config["data"]["group"]
     # Read before importing Lightning, so that bad files are refused at once.
     pair = formats.read_pair(annotations, detections, images=images, classes=classes, group=group)
 
     from lightning_ctx.fit.guard import fit_guarded
+    from lightning_ctx.fit.wording import HELD_OUT_NOTE, KEPT, describe
     from lightning_ctx.rescoring.saved_model import check_model_folder, save_model
 
     check_model_folder(out)
-    card, network, verdict = fit_guarded(config, *pair)
-    save_model(out, card, network)
-    print("\n".join(describe(verdict)))
+    fitted = fit_guarded(config, *pair, goals)
+    save_model(out, fitted.card, fitted.network)
+    print("\n".join(describe(fitted.verdict, goals)))
     print(f"Saved {out}")
+    if report is not None:
+        from lightning_ctx.report import write_report
 
-
-def describe(verdict: "Verdict") -> list[str]:
-    units = f"{verdict.images:,} images"
-    units += f" in {verdict.groups:,} groups" * (verdict.groups < verdict.images)
-    kept = "Keep your scores: no gain could be shown. The saved model leaves them as they are."
-    if verdict.scores is None or verdict.detector_ap is None:
-        return [f"Too little data to measure a gain: {units}.", kept]
-
-    def gain(choice: "Choice") -> str:
-        change, low, high = (100 * value for value in vars(choice.gain).values())
-        return f"{change:+.2f} AP ({verdict.level:.0%} interval {low:+.2f} to {high:+.2f})"
-
-    def thresholds(choice: "Choice") -> str:
-        return ", ".join(f"{old} becomes {new:.3f}" for old, new in choice.thresholds.items())
-
-    scores, boxes = verdict.scores, verdict.boxes
-    lines = [f"The detector has {100 * verdict.detector_ap:.2f} AP on {units}."]
-    if scores.blend is not None:
-        lines += [f"Score thresholds: {thresholds(scores)}."]
-    if boxes is not None and boxes.blend is not None:
-        lines += [f"Score thresholds with --refine-boxes: {thresholds(boxes)}."]
-    lines += [f"On images held out of training, rescoring gave {gain(scores)}."]
-    if scores.blend is None:
-        if scores.gain_when_cut < 0 < scores.gain.low:
-            lines += [f"It gave {100 * scores.gain_when_cut:+.2f} AP once weak rows were cut away."]
-        lines += [kept]
-    if boxes is not None and boxes.blend is not None:
-        lines += [f"With --refine-boxes it gave {gain(boxes)}."]
-    elif boxes is not None:
-        lines += ["Moving boxes showed no further gain: --refine-boxes leaves them as they are."]
-    return lines
+        write_report(
+            report,
+            fitted.annotations,
+            fitted.held_out,
+            fitted.detections,
+            title=f"{detections.name}, rescored on held-out images",
+            note=HELD_OUT_NOTE if fitted.card.blend else KEPT,
+            max_detections=None,
+            image_dir=images,
+            resamples=config["report"]["resamples"],
+            threshold=threshold,
+        )
+        print(f"Wrote {report}")

@@ -20,7 +20,7 @@ class Prediction:
 
     Example:
         prediction = network.predict(batch)
-        scores = prediction.take(batch.mask).scores  # one for each real row, on the CPU
+        scores = prediction.take(batch.mask.numpy()).scores  # one for each real row, on the CPU
     """
 
     scores: Tensor  # (B, N) for each row's own class and box
@@ -30,25 +30,26 @@ class Prediction:
     best_scores: Tensor | None = None  # (N,) all that `take` keeps of `class_scores`
     best_labels: Tensor | None = None  # (N,)
 
-    def take(self, rows: Tensor | Array) -> "Prediction":
+    def take(self, rows: Array) -> "Prediction":
         """Some rows, by mask or index, on the CPU."""
         columns = self._columns()
         if self.class_scores is not None:
             columns["best_scores"], columns["best_labels"] = columns.pop("class_scores").max(-1)
-        return Prediction(**{name: column[rows].cpu() for name, column in columns.items()})
+        # NumPy indexes a few rows several times as fast as torch does.
+        taken = {name: column.numpy(force=True)[rows] for name, column in columns.items()}
+        return Prediction(**{name: torch.from_numpy(column) for name, column in taken.items()})
 
     @classmethod
     def joined(cls, parts: list["Prediction"], rows: list[Array], count: int) -> "Prediction":
         """`count` rows, with each part at its `rows` and zeros elsewhere."""
-        if not parts:
-            return cls(torch.zeros(count))
-        places, columns = torch.from_numpy(np.concatenate(rows)), {}
-        for name in parts[0]._columns():
-            values = torch.cat([getattr(part, name) for part in parts])
-            columns[name] = values.new_zeros(count, *values.shape[1:]).index_copy_(
-                0, places, values
-            )
-        return cls(**columns)
+        columns = {"scores": np.zeros(count, np.float32)}
+        for part, places in zip(parts, rows, strict=True):
+            for name, column in part._columns().items():
+                values = column.numpy()
+                if name not in columns:
+                    columns[name] = np.zeros((count, *values.shape[1:]), values.dtype)
+                columns[name][places] = values
+        return cls(**{name: torch.from_numpy(column) for name, column in columns.items()})
 
     def _columns(self) -> dict[str, Tensor]:
         return {name: column for name, column in vars(self).items() if column is not None}

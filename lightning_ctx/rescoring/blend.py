@@ -71,17 +71,14 @@ class Blender(nn.Module):
             predicted = prediction.moved_scores
             shifts = usable_shifts(corners, prediction.shifts * weights[:, None], shown)
 
-        logits = self.logits(predicted, scores, labels)
+        detector, network = _logit(scores), _logit(predicted.to(scores.dtype))
+        logits = detector + weights * (network - detector)
+        logits = self.slopes[labels] * logits + self.biases[labels]
         if self.scale is None:
             blended = logits.sigmoid()
         else:
             blended = torch.where(weights > 0, self.scale(logits, labels, least), scores)
         return Blended(torch.where(shown, blended, scores * self.under_floor), shifts, labels)
-
-    def logits(self, predicted: Tensor, scores: Tensor, labels: Tensor) -> Tensor:
-        detector, network = _logit(scores), _logit(predicted.to(scores.dtype))
-        blended = detector + self.weights[labels] * (network - detector)
-        return self.slopes[labels] * blended + self.biases[labels]
 
 
 class Rescaler(nn.Module):
@@ -110,15 +107,6 @@ class Rescaler(nn.Module):
 def reaches(scores: Tensor, threshold: Tensor | float) -> Tensor:
     """`scores >= threshold` in float32, so that 0.1 reaches 0.1 whichever way it was stored."""
     return scores.float() >= (threshold.float() if isinstance(threshold, Tensor) else threshold)
-
-
-def zoom(image_sizes: Tensor, image_sides: tuple[float, float]) -> Tensor:
-    """(...) the factor that brings images of (..., 2) pixels into the range that was fitted on.
-
-    The network gets boxes and sizes times this, and its shifts are divided by it.
-    """
-    sides = (image_sizes[..., 0] * image_sizes[..., 1]).sqrt()
-    return sides.clamp(*image_sides) / sides
 
 
 def usable_shifts(corners: Tensor, shifts: Tensor, allowed: Tensor | bool = True) -> Tensor:

@@ -1,7 +1,5 @@
 """What an exported file computes: a saved model on one image, from sorting to thresholds."""
 
-from dataclasses import replace
-
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -9,9 +7,10 @@ from torch import Tensor, nn
 from lightning_ctx.batch import Batch
 from lightning_ctx.core.detections import Classes
 from lightning_ctx.networks.base import Network, Prediction
-from lightning_ctx.rescoring.blend import Blender, reaches, zoom
+from lightning_ctx.rescoring.blend import Blender, reaches
 from lightning_ctx.rescoring.card import ModelCard
 from lightning_ctx.rescoring.exported_model import graph_labels
+from lightning_ctx.rescoring.inference import predict_batch
 
 # Corners times this are whole numbers, whose differences are exact, as in the float64 that
 # `Detections` has and some runtimes lack. It leaves room for images of 4 million pixels a side.
@@ -110,16 +109,7 @@ class ImageGraph(nn.Module):
             rows=order[None],
             lengths=np.empty(0),  # a network that needs them on the host cannot be traced
         )
-        if self.card.image_sides is None:
-            prediction = self.network.predict(batch)
-        else:
-            factor = zoom(batch.sizes, self.card.image_sides)[:, None]
-            zoomed = replace(
-                batch, boxes=batch.boxes * factor[..., None], sizes=batch.sizes * factor
-            )
-            prediction = self.network.predict(zoomed)
-            if prediction.shifts is not None:
-                prediction.shifts = prediction.shifts / factor[..., None]
+        prediction = predict_batch(self.network, batch, self.card.image_sides)
         ranks = order.scatter(0, order, torch.arange(rows + 1))[:rows]
         columns = {name: column for name, column in vars(prediction).items() if column is not None}
         return Prediction(

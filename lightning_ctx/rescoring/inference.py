@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from lightning_ctx.batch import Ranked, like_length_groups
+from lightning_ctx.batch import Batch, Ranked, like_length_groups
 from lightning_ctx.core.detections import Array, Detections
 from lightning_ctx.core.geometry import from_corners, to_corners
 from lightning_ctx.networks.base import Network, Prediction
-from lightning_ctx.rescoring.blend import Blender, reaches, usable_shifts, zoom
+from lightning_ctx.rescoring.blend import Blender, reaches, usable_shifts
 
 ACCELERATOR_BATCH_SCALE = 64
 
@@ -18,7 +18,22 @@ def batch_scale(device: torch.device) -> int:
     return 1 if device.type == "cpu" else ACCELERATOR_BATCH_SCALE
 
 
-@torch.no_grad()
+def predict_batch(
+    network: Network, batch: Batch, image_sides: tuple[float, float] | None
+) -> Prediction:
+    """With images of an unusual size shown to the network at the nearest usual one."""
+    if image_sides is None:
+        return network.predict(batch)
+    sides = (batch.sizes[:, :1] * batch.sizes[:, 1:]).sqrt()  # (B, 1)
+    zoom = sides.clamp(*image_sides) / sides
+    boxes, sizes = batch.boxes * zoom[..., None], batch.sizes * zoom
+    prediction = network.predict(replace(batch, boxes=boxes, sizes=sizes))
+    if prediction.shifts is None:
+        return prediction
+    return replace(prediction, shifts=prediction.shifts / zoom[..., None])
+
+
+@torch.inference_mode()
 def predict(
     network: Network,
     detections: Detections,
@@ -39,16 +54,9 @@ def predict(
     for images in like_length_groups(lengths, network.images_at_once, batch_scale(device)):
         host = ranked.batch(images, lengths[images], class_scores)
         batch = host if device.type == "cpu" else host.to(device)
-        if image_sides is None:
-            prediction = network.predict(batch)
-        else:
-            factor = zoom(batch.sizes, image_sides)[:, None]  # (B, 1)
-            boxes, sizes = batch.boxes * factor[..., None], batch.sizes * factor
-            prediction = network.predict(replace(batch, boxes=boxes, sizes=sizes))
-            if prediction.shifts is not None:
-                prediction.shifts = prediction.shifts / factor[..., None]
-        parts.append(prediction.take(batch.mask))
-        rows.append(order[host.rows.numpy()[host.mask.numpy()]])
+        real = host.mask.numpy()
+        parts.append(predict_batch(network, batch, image_sides).take(real))
+        rows.append(order[host.rows.numpy()[real]])
     return Prediction.joined(parts, rows, len(detections))
 
 
@@ -57,7 +65,7 @@ def blended(detections: Detections, prediction: Prediction, blender: Blender) ->
     least = np.ones(len(detections.images))
     np.minimum.at(least, detections.image, detections.scores)
     columns = to_corners(detections.boxes), detections.scores, detections.label
-    corners, old_scores, old_labels = map(torch.tensor, columns)
+    corners, old_scores, old_labels = (torch.from_numpy(column.copy()) for column in columns)
     scores, shifts, labels = blender(
         prediction, corners, old_scores, old_labels, torch.from_numpy(least[detections.image])
     )

@@ -7,20 +7,21 @@ from pathlib import Path
 import msgspec
 import safetensors
 import safetensors.torch
+import torch
 
 from lightning_ctx.core.errors import InputError
-from lightning_ctx.core.outputs import atomic, write_atomic
+from lightning_ctx.core.outputs import atomic, check_writable, folder_contents
 from lightning_ctx.networks import Network, build_network
-from lightning_ctx.rescoring.card import ModelCard, check_format, damaged  # noqa: F401
+from lightning_ctx.rescoring.card import ModelCard, damaged
 
 CARD_FILE, WEIGHTS_FILE = "model.json", "weights.safetensors"
 
 
 def check_model_folder(folder: Path) -> None:
     """Saving replaces the folder, so it may hold nothing but an earlier model."""
-    if folder.exists() and (
-        folder.is_file() or {file.name for file in folder.iterdir()} - {CARD_FILE, WEIGHTS_FILE}
-    ):
+    check_writable(folder, folder=True)
+    found = folder_contents(folder) if folder.exists() else []
+    if {file.name for file in found} - {CARD_FILE, WEIGHTS_FILE}:
         raise InputError(f"{folder}: already exists and is not a saved model; choose another path")
 
 
@@ -30,8 +31,9 @@ def save_model(folder: Path, card: ModelCard, network: Network) -> None:
     weights = safetensors.torch.save(tensors)
     card = replace(card, weights_sha256=sha256(weights).hexdigest())
     with atomic(folder) as draft:
-        write_atomic(draft / WEIGHTS_FILE, weights)
-        write_atomic(draft / CARD_FILE, msgspec.json.format(card.to_json()))
+        draft.mkdir()
+        (draft / WEIGHTS_FILE).write_bytes(weights)
+        (draft / CARD_FILE).write_bytes(msgspec.json.format(card.to_json()))
 
 
 def load_model(folder: Path) -> tuple[ModelCard, Network]:
@@ -42,8 +44,8 @@ def load_model(folder: Path) -> tuple[ModelCard, Network]:
     if card.weights_sha256 not in (None, sha256(weights).hexdigest()):
         raise damaged(folder, f"{WEIGHTS_FILE} is not the file that was saved with {CARD_FILE}")
     try:
-        # Batches are float32, whatever torch's default type.
-        network = build_network(len(card.classes), **card.network).float()
+        with torch.random.fork_rng(devices=[]):  # building a network draws its first weights
+            network = build_network(len(card.classes), **card.network)
         network.load_state_dict(safetensors.torch.load(weights))
     except (safetensors.SafetensorError, RuntimeError, TypeError) as error:
         raise damaged(folder, error) from error

@@ -2,6 +2,8 @@
 
 from itertools import product
 
+import torch
+
 from lightning_ctx.core.detections import Detections
 from lightning_ctx.core.errors import InputError
 from lightning_ctx.networks import Network
@@ -17,6 +19,7 @@ class TorchModel:
         choices = product((False, True), repeat=2)
         self._blenders = {options: Blender.of(card, *options) for options in choices}
 
+    @torch.inference_mode()
     def rescore(
         self, detections: Detections, refine_boxes: bool = False, relabel: bool = False
     ) -> Detections:

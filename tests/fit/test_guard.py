@@ -1,163 +1,264 @@
-"""`fit`: what it trusts, what it turns down, and what it says."""
+"""`fit`: what it trusts, what it turns down, and what the saved model then does."""
 
-import json
 from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
 
-from lightning_ctx.cli.fit import describe
-from lightning_ctx.core.errors import InputError
 from lightning_ctx.core.logits import logit, sigmoid
-from lightning_ctx.data.labelled import LabelledSet
-from lightning_ctx.fit import guard
-from lightning_ctx.fit.verdict import Guard, GuardSettings, HeldOut
+from lightning_ctx.fit import guard, held_out
+from lightning_ctx.fit.held_out import SCORES
+from lightning_ctx.fit.options import Goals, Target
+from lightning_ctx.fit.verdict import Guard, GuardSettings, most_weights
+from lightning_ctx.fit.wording import KEPT, describe
 from lightning_ctx.metrics.bootstrap import average_precision
 from lightning_ctx.metrics.matching import match
 from lightning_ctx.metrics.summary import evaluate
+from lightning_ctx.metrics.thresholds import Outcomes
 from lightning_ctx.networks.base import Prediction
+from lightning_ctx.report import wording
 from lightning_ctx.rescoring.card import Blend
 from lightning_ctx.rescoring.torch_model import TorchModel
-from lightning_ctx.synthetic.detector import SimulatedDetector
-from lightning_ctx.synthetic.scenes import NAMES, make_scenes
+from lightning_ctx.synthetic.scenes import NAMES
 from lightning_ctx.training.config import compose_config
-from tests.cli.commands import run
+from tests.fit.scenes import QUICK, near_copies, predicted, simulated, with_groups
 
-QUICK = ["trainer.accelerator=cpu", "data.flip=false", "recipe.epochs=3"]
-SUN = NAMES.index("sun")
+SUN, FLOOR = NAMES.index("sun"), 0.05
+GOALS = Goals(threshold=0.3, target=Target("recall", 0.7))
 
 
-def simulated(count, seed):
-    scenes = make_scenes(count, seed)
-    return scenes, replace(SimulatedDetector(seed).detect(scenes), class_scores=None)
+def without_suns(scenes, but=0):
+    suns = scenes.label == SUN
+    return scenes.take(~suns | (np.cumsum(suns) <= but))
 
 
 @pytest.fixture(scope="module")
-def fitted():
-    """With no sun among the objects."""
+def fit():
+    """Fits on rows cut at `FLOOR`, with three suns among the objects. Networks train once."""
     scenes, detections = simulated(400, 0)
-    config = compose_config("relation", QUICK)
-    card, network, verdict = guard.fit_guarded(config, scenes.take(scenes.label != SUN), detections)
-    return TorchModel(card, network), verdict
+    pair = without_suns(scenes, but=3), detections.take(detections.scores >= FLOOR)
+    networks, train = {}, guard.train_network
+
+    def train_once(config, split, description):
+        if description not in networks:
+            networks[description] = train(config, split, description)
+        return networks[description]
+
+    def fit(goals):
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(guard, "train_network", train_once)
+            patch.setattr(held_out, "train_network", train_once)
+            return guard.fit_guarded(compose_config("relation", QUICK), *pair, goals)
+
+    return fit
 
 
 @pytest.fixture(scope="module")
-def unseen():
-    return simulated(300, 1)
+def fitted(fit):
+    return fit(GOALS)
 
 
-def predicted(scores):
-    return Prediction(torch.tensor(scores))
+@pytest.fixture(scope="module")
+def model(fitted):
+    return TorchModel(fitted.card, fitted.network)
 
 
-def verdict_on(data, scores, cut_scores=None):
+@pytest.fixture(scope="module")
+def calibrated(fit):
+    return fit(Goals(calibrated=True))
+
+
+def choices_on(data, scores, cut_scores=None, **columns):
     annotations, detections = data
-    settings, folds = GuardSettings(**compose_config("relation")["guard"]), detections.image % 3
-    strong = detections.scores >= settings.cut
-    cut_opinions = predicted((scores if cut_scores is None else cut_scores)[strong])
-    cut = HeldOut(detections.take(strong), cut_opinions, folds[strong])
-    whole = HeldOut(detections, predicted(scores), folds)
-    return Guard(annotations, whole, cut, settings, seed=0).verdict()
+    settings = GuardSettings(**compose_config("relation")["guard"])
+    cut_scores = scores if cut_scores is None else cut_scores
+    whole = predicted(detections, scores, **columns)
+    cut = predicted(detections, cut_scores, settings.cut, **columns)
+    return Guard(annotations, whole, cut, settings, seed=0).choices()
 
 
-def test_the_measured_gain_holds_on_new_images(fitted, unseen):
-    (rescorer, verdict), (scenes, detections) = fitted, unseen
-    scenes = scenes.take(scenes.label != SUN)
-    before = evaluate(scenes, detections).figures
-    for choice, move in ((verdict.scores, False), (verdict.boxes, True)):
-        after = evaluate(scenes, rescorer.rescore(detections, refine_boxes=move)).figures
-        assert after["AP"] - before["AP"] > choice.gain.change / 2 > 0.005
-        assert after["LaECE"] < before["LaECE"]
+def knowing(data):
+    return 0.01 + 0.98 * match(*data, limit=None).hit.mean(axis=1)
 
 
-def test_a_class_with_no_example_keeps_its_ranking_and_boxes(fitted, unseen):
+@pytest.mark.parametrize("move", [False, True])
+def test_the_measured_gain_holds_on_new_images(fitted, model, unseen, move):
+    scenes, detections = without_suns(unseen[0]), unseen[1]
+    choice = fitted.verdict.boxes if move else fitted.verdict.scores
+    after = average_precision(scenes, model.rescore(detections, refine_boxes=move))
+    assert after - average_precision(scenes, detections) > choice.gain.change / 2 > 0.005
+
+
+@pytest.mark.parametrize("move", [False, True])
+@pytest.mark.parametrize("cut", [0, 0.25, 0.5])
+def test_a_threshold_keeps_as_many_rows_of_each_class(model, unseen, move, cut):
+    before = unseen[1].take(unseen[1].scores >= cut)
+    after = model.rescore(before, refine_boxes=move)
+    assert after.scores.min() >= cut
+    for threshold in (0.1, 0.25, 0.5, 0.7):
+        old, new = (np.bincount(rows.label, rows.scores >= threshold) for rows in (before, after))
+        assert new.sum() == pytest.approx(old.sum(), rel=0.05)
+        assert new == pytest.approx(old, rel=0.1, abs=20)
+
+
+def test_the_verdict_at_the_threshold_holds_on_new_images(fitted, model, unseen):
+    scenes, detections = without_suns(unseen[0]), unseen[1]
+    figures = fitted.verdict.scores.at_threshold
+    before, after = (Outcomes.of(scenes, rows) for rows in (detections, model.rescore(detections)))
+    claimed = figures.after["F1"] - figures.before["F1"]
+    assert after.pooled(0.3)["F1"] - before.pooled(0.3)["F1"] > claimed / 2 > 0
+    sentence = f"false alarms fall from {figures.alarms_before:.3f} to {figures.alarms_after:.3f}"
+    assert sentence in "".join(describe(fitted.verdict, GOALS))
+
+
+@pytest.mark.parametrize("move", [False, True])
+def test_keep_meets_the_target_on_new_images(model, unseen, move):
+    rescored = model.rescore(unseen[1], refine_boxes=move)
+    kept = Outcomes.of(without_suns(unseen[0]), rescored.take(model.card.keep(rescored, move)))
+    assert kept.pooled(0)["recall"] == pytest.approx(0.7, abs=0.03)
+
+
+def test_a_class_with_three_examples_keeps_its_scores_and_boxes(fitted, model, unseen):
     before = unseen[1]
-    after, suns = fitted[0].rescore(before, refine_boxes=True), before.label == SUN
-    assert (np.argsort(after.scores[suns]) == np.argsort(before.scores[suns])).all()
+    after, suns = model.rescore(before, refine_boxes=True), before.label == SUN
+    assert fitted.verdict.rare_classes == ("sun",)
+    assert (after.scores[suns] == before.scores[suns]).all()
     assert (after.boxes[suns] == before.boxes[suns]).all()
     assert (after.boxes[~suns] != before.boxes[~suns]).any()
 
 
-def test_the_new_thresholds_keep_as_many_rows(fitted, unseen):
-    (rescorer, verdict), before = fitted, unseen[1]
-    after = rescorer.rescore(before)
-    assert list(rescorer.card.measured["scores"]["thresholds"]) == ["0.25", "0.5"]
-    for old, new in verdict.scores.thresholds.items():
+def test_trust_grows_with_unrelated_examples():
+    pair = simulated(200, 0)
+
+    def trust(scenes, detections=pair[1]):
+        return most_weights(scenes, detections)[SUN]
+
+    assert [trust(without_suns(pair[0], but=n)) for n in (0, 9, 10, 20, 40)] == [0, 0, 0.4, 0.8, 1]
+    assert trust(pair[0], pair[1].take(pair[1].label != SUN)) == 0
+    assert trust(with_groups(pair, np.arange(200) % 3)[0]) == 0
+
+
+@pytest.mark.parametrize("kind", ["fitted", "calibrated"])
+def test_rows_under_the_fitted_floor_stay_under_it(kind, unseen, request):
+    card, network, *_ = request.getfixturevalue(kind)
+    model, before = TorchModel(card, network), unseen[1]
+    after, weak = model.rescore(before, refine_boxes=True), before.scores < FLOOR
+    alone = model.rescore(before.take(~weak), refine_boxes=True)
+    assert card.floor == FLOOR and weak.any()
+    assert after.scores[weak].max() < np.quantile(after.scores[~weak], 0.01)
+    assert (after.boxes[weak] == before.boxes[weak]).all()
+    assert after.boxes[~weak] == pytest.approx(alone.boxes, abs=1e-3)
+
+
+@pytest.mark.parametrize("factor", [0.1, 4])
+def test_images_of_another_size_get_the_same_result(model, unseen, factor):
+    before = unseen[1]
+    images = replace(before.images, sizes=before.images.sizes * factor)
+    resized = model.rescore(replace(before, images=images, boxes=before.boxes * factor), True)
+    after = model.rescore(before, refine_boxes=True)
+    assert np.median(np.abs(resized.scores - after.scores)) < 1e-5
+    assert np.median(np.abs(resized.boxes / factor - after.boxes)) < 1e-3
+
+
+def test_torchs_default_type_changes_nothing(fitted, model, unseen):
+    expected = model.rescore(unseen[1], refine_boxes=True)
+    torch.set_default_dtype(torch.float64)
+    try:
+        found = TorchModel(fitted.card, fitted.network).rescore(unseen[1], refine_boxes=True)
+    finally:
+        torch.set_default_dtype(torch.float32)
+    assert (found.scores == expected.scores).all() and (found.boxes == expected.boxes).all()
+
+
+def test_calibrated_scores_come_with_their_thresholds(calibrated, unseen):
+    scenes, before = without_suns(unseen[0]), unseen[1]
+    after = TorchModel(calibrated.card, calibrated.network).rescore(before)
+    assert evaluate(scenes, after).figures["LaECE"] < evaluate(scenes, before).figures["LaECE"]
+    thresholds = calibrated.card.measured["scores"]["thresholds"]
+    assert list(thresholds) == ["0.25", "0.5"]
+    for old, new in thresholds.items():
         kept = (before.scores >= float(old)).sum()
         assert (after.scores >= new).sum() == pytest.approx(kept, rel=0.05)
-        assert f"{old} becomes {new:.3f}" in "".join(describe(verdict))
+        lines = describe(calibrated.verdict, Goals(calibrated=True))
+        assert f"{old} becomes {wording.threshold(new)}" in "".join(lines)
 
 
 def test_noise_is_turned_down(unseen):
     noise = np.random.default_rng(0).normal(0, 0.5, len(unseen[1]))
-    verdict = verdict_on(unseen, sigmoid(logit(unseen[1].scores) + noise))
-    assert verdict.blends() == (None, None)
-    assert "Keep your scores" in describe(verdict)[-1]
+    assert choices_on(unseen, sigmoid(logit(unseen[1].scores) + noise))[0].blend is None
 
 
-def test_a_gain_is_turned_down_if_it_harms_cut_input(unseen):
-    knowing = 0.01 + 0.98 * match(*unseen).hit.mean(axis=1)
-    assert verdict_on(unseen, knowing).scores.blend is not None
-    verdict = verdict_on(unseen, knowing, cut_scores=1 - knowing)
-    assert verdict.scores.gain.low > 0 and verdict.scores.blend is None
-    assert "once weak rows were cut away" in describe(verdict)[-2]
+def test_a_gain_is_turned_down_if_it_harms_cut_input(fitted, unseen):
+    assert choices_on(unseen, knowing(unseen))[0].blend is not None
+    choice = choices_on(unseen, knowing(unseen), cut_scores=1 - knowing(unseen))[0]
+    assert choice.gain.low > 0 and choice.blend is None
+    choice = replace(fitted.verdict.scores, blend=None, gain_when_cut=choice.gain_when_cut)
+    lines = describe(replace(fitted.verdict, scores=choice), GOALS)
+    assert "once weak rows were cut away" in lines[lines.index(KEPT) - 1]
+
+
+@pytest.mark.parametrize("helps", [True, False])
+def test_changing_labels_must_show_a_gain_of_its_own(unseen, helps):
+    scenes, right = unseen
+    wrong = replace(right, label=(right.label + (right.image % 4 == 0)) % len(NAMES))
+    given, proposed = (wrong, right) if helps else (right, wrong)
+    columns = {"best_labels": proposed.label, "best_scores": knowing(unseen)}
+    scores, _, labels = choices_on((scenes, given), knowing((scenes, given)), **columns)
+    assert scores.blend is not None and (labels.blend is not None) == helps
+
+
+def test_every_row_of_a_crowded_image_is_judged(unseen):
+    """Past COCO's hundred rows of a class."""
+    pair = tuple(replace(part, label=0 * part.label) for part in unseen)
+    # Thirty scenes side by side make one image.
+    crowded = [
+        replace(
+            part, image=part.image // 30, boxes=part.boxes + np.outer(part.image, [200, 0, 0, 0])
+        )
+        for part in pair
+    ]
+    scenes, detections = (part.on_images(np.arange(10)) for part in crowded)
+    whole = predicted(detections, detections.scores)
+    settings = GuardSettings(**compose_config("relation")["guard"])
+    judged = Guard(scenes, whole, whole, settings, seed=0).detector_aps[0]
+    assert judged == pytest.approx(average_precision(*pair), abs=1e-3)
+    assert judged > average_precision(scenes, detections) + 0.05
 
 
 def test_the_scale_of_a_folds_network_is_neither_gain_nor_loss(unseen):
     scenes, detections = unseen
-    folds = detections.image % 3
-    held_out = HeldOut(detections, predicted(detections.scores ** (1 + folds)), folds)
+    rows = predicted(detections, detections.scores ** (1 + detections.image % 3))
     blend, before = Blend.uncalibrated(np.ones(len(NAMES))), average_precision(*unseen)
-    assert average_precision(scenes, held_out.rescored(blend, False)) < before - 0.005
-    assert average_precision(scenes, held_out.reranked(blend, False)) == before
+    assert average_precision(scenes, rows.rescored(blend, SCORES)) < before - 0.005
+    assert average_precision(scenes, rows.reranked(blend, SCORES)) == before
 
 
-def test_no_network_is_judged_on_a_group_that_it_trained_on(monkeypatch):
-    scenes, detections = simulated(60, 2)
-    videos = replace(scenes.images, groups=np.arange(60) // 5)
-    labelled = LabelledSet.of(replace(scenes, images=videos), replace(detections, images=videos))
+def test_a_network_that_only_remembers_near_copies_is_turned_down(monkeypatch):
+    originals = 40
+    pair = near_copies(simulated(originals, 2), copies=8)
+    truth = dict(zip(map(tuple, pair[1].boxes), knowing(pair), strict=True))
 
     def remember(config, split, description):
-        return split.annotations.images.groups
+        return split.images % originals
 
-    def recognise(trained_on, part, vectors):
-        return predicted(np.isin(part.images.groups[part.image], trained_on) + len(trained_on))
+    def recall(trained_on, rows, *_, **__):
+        seen = np.isin(rows.image % originals, trained_on)
+        known = [truth[tuple(box)] for box in rows.boxes]
+        return Prediction(torch.tensor(np.where(seen, known, rows.scores)))
 
-    monkeypatch.setattr(guard, "train_network", remember)
-    monkeypatch.setattr(guard, "predict", recognise)
-    whole, cut = guard.out_of_fold(compose_config("relation"), labelled, vectors=False)
-    assert set(whole.prediction.scores.tolist()) == set(cut.prediction.scores.tolist()) == {40}
-    assert (len(whole.detections), cut.detections.scores.min() >= 0.25) == (len(detections), True)
+    monkeypatch.setattr(held_out, "train_network", remember)
+    monkeypatch.setattr(held_out, "predict", recall)
+    card, _, verdict, *_ = guard.fit_guarded(compose_config("relation"), *pair)
+    assert (verdict.groups, verdict.scores.gain.change, card.blend) == (originals, 0, None)
+    assert card.measured["scores"]["thresholds"] == {"0.25": 0.25, "0.5": 0.5}
+    assert KEPT in describe(verdict, Goals())
 
 
-def test_too_few_groups_keep_the_scores():
+def test_too_few_groups_keep_the_scores_and_still_give_thresholds():
     scenes, detections = simulated(5, 0)
-    card, network, verdict = guard.fit_guarded(compose_config("relation"), scenes, detections)
-    assert describe(verdict)[0] == "Too little data to measure a gain: 5 images."
+    card, network, verdict, *_ = guard.fit_guarded(compose_config("relation"), scenes, detections)
+    assert describe(verdict, Goals())[0] == "Too little data to measure a gain: 5 images."
     assert TorchModel(card, network).rescore(detections, refine_boxes=True) is detections
-
-
-def test_one_seed_gives_one_model(coco_files, tmp_path):
-    def fit(name, seed):
-        options = [f"--set={each}" for each in (*QUICK, "recipe.epochs=1")]
-        run("fit", *coco_files.options, "--out", tmp_path / name, "--seed", seed, *options)
-        return json.loads((tmp_path / name / "model.json").read_text())
-
-    assert fit("first", 0) == fit("again", 0) != fit("other", 1)
-
-
-@pytest.mark.parametrize(
-    "setting", ["guard.folds=1", "guard.weights=[]", "guard.level=2", "model.network.width=wide"]
-)
-def test_a_bad_setting_is_named_and_leaves_nothing(coco_files, tmp_path, setting):
-    with pytest.raises(InputError, match=setting.partition("=")[0]):
-        run("fit", *coco_files.options, "--out", tmp_path / "model", "--set", setting)
-    assert not list(tmp_path.iterdir())
-
-
-def test_a_folder_of_other_files_is_not_replaced(coco_files, tmp_path):
-    (tmp_path / "notes.txt").write_text("mine")
-    with pytest.raises(InputError, match="not a saved model"):
-        run("fit", *coco_files.options, "--out", tmp_path)
-    assert [path.name for path in tmp_path.iterdir()] == ["notes.txt"]
+    assert card.measured["scores"]["thresholds"] == {"0.25": 0.25, "0.5": 0.5}
+    assert 0 < card.keep(detections).sum() < len(detections)

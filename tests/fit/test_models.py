@@ -8,8 +8,10 @@ import pytest
 
 from lightning_ctx import Rescorer, formats
 from lightning_ctx.core.errors import InputError
-from lightning_ctx.fit.verdict import Verdict
-from lightning_ctx.rescoring.blend import Blend
+from lightning_ctx.fit.verdict import Guard
+from lightning_ctx.rescoring.card import Blend
+from lightning_ctx.rescoring.inference import predict
+from lightning_ctx.rescoring.torch_model import TorchModel
 from lightning_ctx.synthetic.scenes import NAMES
 from lightning_ctx.training.config import compose_config, experiment_names
 from tests.cli.commands import run as command
@@ -46,7 +48,12 @@ def changed_fields(before, after):
 def trusting_guard(monkeypatch):
     """Sixty images show no gain, and a model that keeps the scores never runs its network."""
     blend = Blend.uncalibrated(np.ones(len(NAMES)))
-    monkeypatch.setattr(Verdict, "blends", lambda _: (blend, None))
+    measure = Guard.choices
+
+    def trusting(guard):
+        return [choice and replace(choice, blend=blend) for choice in measure(guard)]
+
+    monkeypatch.setattr(Guard, "choices", trusting)
 
 
 def test_a_wrong_name_lists_the_right_ones(coco_files, tmp_path):
@@ -79,19 +86,17 @@ def test_the_oracle_cannot_be_fitted(coco_files, tmp_path):
 
 def test_relabel_gives_each_box_its_likeliest_class(coco_files, tmp_path, trusting_guard):
     fit("gated_mlp", coco_files, tmp_path / "model", "recipe.epochs=8", "recipe.learning_rate=0.03")
-    _, kept = rescore(tmp_path / "model", coco_files)
+    assert changed_fields(*rescore(tmp_path / "model", coco_files)) == {"score"}
     before, after = rescore(tmp_path / "model", coco_files, "--relabel")
     assert changed_fields(before, after) == {"score", "category_id"}
-    for old, new in zip(kept, after, strict=True):
-        relabelled = old["category_id"] != new["category_id"]
-        assert new["score"] > old["score"] if relabelled else new["score"] == old["score"]
 
     rescorer = Rescorer.load(tmp_path / "model")
     _, detections = formats.read_pair(coco_files.annotations, coco_files.detections)
-    rescorer.model.card = replace(
-        rescorer.card, blend=None, relabel_blend=None
-    )  # as when the guard says no
-    assert (rescorer.rescore(detections, relabel=True).label == detections.label).all()
+    card, network = rescorer.card, rescorer.model.network
+    likeliest = predict(network, detections, card.class_scores).best_labels.numpy()
+    assert (rescorer.rescore(detections, relabel=True).label == likeliest).all()
+    turned_down = TorchModel(replace(card, relabel_blend=None), network)
+    assert turned_down.rescore(detections, relabel=True).label is detections.label
 
 
 def test_relabel_is_refused_by_a_model_that_predicts_no_class(coco_files, tmp_path):

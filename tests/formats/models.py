@@ -8,9 +8,9 @@ from lightning_ctx.rescoring.saved_model import save_model
 from lightning_ctx.training.config import compose_config
 
 
-def save_random_model(folder, classes, class_scores=False):
+def save_random_model(folder, classes, class_scores=False, seed=0):
     settings = compose_config("relation", [])["model"]["network"]
-    torch.manual_seed(0)
+    torch.manual_seed(seed)
     network = build_network(len(classes), **settings)
     for weights in network.parameters():
         torch.nn.init.normal_(weights, std=0.1)
