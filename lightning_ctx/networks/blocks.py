@@ -48,6 +48,5 @@ def _in_scanned_blocks(
     # Blocks are of one size, so the last may repeat the last row.
     _, results = scan(step, rows.new_zeros(()), positions.clamp(max=length - 1))
     return tuple(
-        result.movedim(0, dim).flatten(dim, dim + 1).narrow(dim, 0, length)
-        for result in results
+        result.movedim(0, dim).flatten(dim, dim + 1).narrow(dim, 0, length) for result in results
     )

@@ -81,12 +81,12 @@ def outputs_first(layer: nn.Linear, rows: Tensor) -> Tensor:
 
 
 def attention_with_null_slot(logits: Tensor, real: Tensor) -> Tensor:
-    """A softmax over the last axis and one more slot, of logit 0, that carries no message.
+    """A softmax over K neighbours and one more slot, of logit 0, that carries no message.
 
     A box can thus ignore all its neighbours, and many copies of one count little more than it does.
     """
-    weights = logits.clamp(max=MOST_ATTENTION_LOGIT).exp() * real
-    return weights / (1 + weights.sum(-1, keepdim=True))
+    weights = logits.clamp(max=MOST_ATTENTION_LOGIT).exp() * real  # (1, K, B, N)
+    return weights / (1 + weights.sum(1, keepdim=True))
 
 
 class MessageRound(nn.Module):
@@ -107,12 +107,12 @@ class MessageRound(nn.Module):
         gates = outputs_first(self.gates, messages.flatten(0, 1))
         logits, trust = gates.view(-1, *neighbours.real.shape[1:]).split([1, SIDES])
         attention = ATTENTION_GAIN * attention_with_null_slot(logits, neighbours.real)
-        received = (messages * attention.view(*messages.shape[:2], 1)).sum(1)
-        vote = (trust * neighbours.pulls).sum(3)
+        received = (messages * attention.view(*messages.shape[:2], 1)).sum(0)
+        vote = (trust * neighbours.pulls).sum(1)
         return state + self.update(torch.cat([state, received], dim=1)), vote
 
     def messages(self, state: Tensor, neighbours: Neighbours) -> Tensor:
-        """(B * N, K, E): one layer over the receiver's state, the sender's and their edge.
+        """(K, B * N, E): one layer over the receiver's state, the sender's and their edge.
 
         The layer is a sum of three terms, so those of the states are computed once for each row.
         """
@@ -120,8 +120,7 @@ class MessageRound(nn.Module):
         from_senders = as_sender.contiguous().index_select(0, neighbours.index)
         edges = as_rows(stacked(neighbours.edges))
         messages = torch.addmm(from_senders, edges, self.edge.weight.T)
-        messages = messages.view(-1, neighbours.real.shape[3], self.edge.out_features)
-        return (messages + as_receiver[:, None]).relu_()
+        return (messages.view(-1, *as_receiver.shape) + as_receiver.contiguous()).relu_()
 
 
 class Relation(Network, key="relation"):

@@ -55,7 +55,7 @@ class Layout:
         sides = torch.minimum(given_sides.relu(), image_sides)
         low, high = sides.split(2)
         extent = (high - low).clamp_min(1)
-        log_side = extent.log().mean(0, keepdim=True) - USUAL_LOG_SIDE
+        log_side = extent.log().sum(0, keepdim=True) / 2 - USUAL_LOG_SIDE
         score = batch.scores[None]
         logit = ((score + LOGIT_MARGIN) / (1 - score + LOGIT_MARGIN)).log()
         return cls(

@@ -103,33 +103,37 @@ class Pairs:
         return cls(ours, theirs, other_row, better, same_class, shared, iou, iou * same_class)
 
 
-def overlap_features(pairs: Pairs) -> Features:
-    """(1, B, R). A duplicate is an overlapping box of our class, and a rival one of another."""
+def overlap_features(pairs: Pairs) -> tuple[Features, Features]:
+    """(1, B, R): maxima, then sums, over the other rows. `overlap_inputs` scales them.
 
-    def largest(values: Tensor) -> Tensor:
-        return values.amax(3) * 2
-
-    def log_total(values: Tensor) -> Tensor:
-        return values.sum(3).log1p()
-
+    A duplicate is an overlapping box of our class, and a rival one of another class.
+    """
     duplicate_iou, rival_iou = pairs.same_class_iou, pairs.iou - pairs.same_class_iou
     support, rivalry = duplicate_iou * pairs.theirs.score, rival_iou * pairs.theirs.score
     class_score = pairs.same_class * pairs.theirs.score
     nested = pairs.shared_area * class_score
-    return {
-        "iou_with_better_duplicate": largest(duplicate_iou * pairs.better),
-        "iou_with_better_rival": largest(rival_iou * pairs.better),
-        "strongest_support": largest(support),
-        "strongest_rivalry": largest(rivalry),
-        "lies_within_own_class": largest(nested) / pairs.ours.area[..., 0],
-        "contains_own_class": largest(nested / pairs.theirs.area),
-        "best_score_of_own_class": largest(class_score),
-        "total_support": log_total(support),
-        "total_rivalry": log_total(rivalry * rival_iou),
-        "total_score_of_own_class": log_total(class_score),
-        "total_duplicate_iou": log_total(duplicate_iou),
-        "rank_in_own_class": log_total(pairs.same_class * pairs.better),
+    maxima = {
+        "iou_with_better_duplicate": (duplicate_iou * pairs.better).amax(3),
+        "iou_with_better_rival": (rival_iou * pairs.better).amax(3),
+        "strongest_support": support.amax(3),
+        "strongest_rivalry": rivalry.amax(3),
+        "lies_within_own_class": nested.amax(3) / pairs.ours.area.squeeze(3),
+        "contains_own_class": (nested / pairs.theirs.area).amax(3),
+        "best_score_of_own_class": class_score.amax(3),
     }
+    sums = {
+        "total_support": support.sum(3),
+        "total_rivalry": (rivalry * rival_iou).sum(3),
+        "total_score_of_own_class": class_score.sum(3),
+        "total_duplicate_iou": duplicate_iou.sum(3),
+        "rank_in_own_class": (pairs.same_class * pairs.better).sum(3),
+    }
+    return maxima, sums
+
+
+def overlap_inputs(maxima: Features, sums: Features) -> Tensor:
+    """(F, B, R). Maxima are at most 1, while sums grow with a crowd."""
+    return torch.cat([stacked(maxima) * 2, stacked(sums).log1p()])
 
 
 def relatedness(pairs: Pairs) -> Tensor:
@@ -138,32 +142,29 @@ def relatedness(pairs: Pairs) -> Tensor:
     across, down = (ours.centre - theirs.centre).abs_().split(1)
     reach = ours.extent.sum(0, keepdim=True)  # the distance at which nearness is a half
     nearness = (NEARNESS_WEIGHT * reach) / (across + down).add_(reach)
-    return (
-        nearness.mul_(pairs.other_row)
-        .add_(pairs.iou)
-        .add_(pairs.same_class_iou)
-        .mul_(theirs.appeal)
-    )
+    related = nearness.mul_(pairs.other_row).add_(pairs.iou).add_(pairs.same_class_iou)
+    return related.mul_(theirs.appeal)
 
 
 @dataclass
 class Neighbours:
-    """Each row's K most related rows."""
+    """Each row's K most related rows. K comes before the rows, as it is too short to vectorise."""
 
-    index: Tensor  # (B * N * K,) rows of the flattened batch
-    real: Tensor  # (1, B, N, K) 0 where an image has too few rows, else 1
-    edges: Features  # (k, B, N, K)
-    pulls: Tensor  # (4, B, N, K) toward an overlapping neighbour's sides
+    index: Tensor  # (K * B * N,) rows of the flattened batch
+    real: Tensor  # (1, K, B, N) 0 where an image has too few rows, else 1
+    edges: Features  # (k, K, B, N)
+    pulls: Tensor  # (4, K, B, N) toward an overlapping neighbour's sides
 
 
-def neighbours_at(table: Tensor, index: Tensor, real: Tensor) -> Neighbours:
-    """The edges from each row to the rows of its image at `index` (1, B, N, K)."""
-    _, images, length, count = index.shape
-    first_rows = torch.arange(images, device=index.device).view(-1, 1, 1) * length
+def neighbours_at(table: Tensor, index: Tensor) -> Neighbours:
+    """The edges from each row to the rows of its image at `index` (K, B, N)."""
+    count, images, length = index.shape
+    first_rows = torch.arange(images, device=index.device)[:, None] * length
     flat_index = (index + first_rows).flatten()
     chosen = table.flatten(1).gather(1, flat_index.expand(table.shape[0], -1))
-    ours = Columns.of(table[..., None])
-    theirs = Columns.of(chosen.view(-1, images, length, count))
+    ours = Columns.of(table[:, None])
+    theirs = Columns.of(chosen.view(-1, count, images, length))
+    real = differs(ours.rank, theirs.rank) * theirs.appeal.sign()
 
     shared = intersection(ours.sides, theirs.sides)[None]
     iou = shared / (ours.area + theirs.area - shared)
@@ -186,7 +187,7 @@ def neighbours_at(table: Tensor, index: Tensor, real: Tensor) -> Neighbours:
         "centre_offset": ((low_offsets + high_offsets) / 8).tanh() * 2,  # levels off at four boxes
         "log_size_ratio": (theirs.extent / ours.extent).log() / 2,
     }
-    return Neighbours(flat_index, real, edges, near_offsets * (iou * real / 2))
+    return Neighbours(flat_index, real, edges, near_offsets * (iou * (real / 2)))
 
 
 def compare_rows(batch: Batch, layout: Layout, count: int) -> tuple[Tensor, Neighbours]:
@@ -196,8 +197,8 @@ def compare_rows(batch: Batch, layout: Layout, count: int) -> tuple[Tensor, Neig
 
     def compare(block: Tensor) -> tuple[Tensor, ...]:
         pairs = Pairs.of(Columns.of(block[..., None]), Columns.of(table[:, :, None]))
-        strength, index = relatedness(pairs).topk(count, sorted=False)
-        return stacked(overlap_features(pairs)), index, strength
+        _, index = relatedness(pairs).squeeze(0).topk(count, sorted=False)
+        return overlap_inputs(*overlap_features(pairs)), index.movedim(2, 0).contiguous()
 
-    overlaps, index, strength = in_blocks(compare, table, dim=2)
-    return overlaps, neighbours_at(table, index, real=strength.sign())
+    overlaps, index = in_blocks(compare, table, dim=2)
+    return overlaps, neighbours_at(table, index)

@@ -117,7 +117,7 @@ def best_scores_by_definition(every_box):
 
 def overlaps_by_definition(box, others):
     def largest(values):
-        return 2 * max(values, default=0)
+        return max(values, default=0)
 
     same = [other for other in others if other.label == box.label]
     rivals = [other for other in others if other.label != box.label]
@@ -129,11 +129,11 @@ def overlaps_by_definition(box, others):
         "lies_within_own_class": largest(shared(box, o) / box.area * o.score for o in same),
         "contains_own_class": largest(shared(box, o) / o.area * o.score for o in same),
         "best_score_of_own_class": largest(o.score for o in same),
-        "total_support": log1p(sum(iou(box, o) * o.score for o in same)),
-        "total_rivalry": log1p(sum(iou(box, o) ** 2 * o.score for o in rivals)),
-        "total_score_of_own_class": log1p(sum(o.score for o in same)),
-        "total_duplicate_iou": log1p(sum(iou(box, o) for o in same)),
-        "rank_in_own_class": log1p(sum(o.rank < box.rank for o in same)),
+        "total_support": sum(iou(box, o) * o.score for o in same),
+        "total_rivalry": sum(iou(box, o) ** 2 * o.score for o in rivals),
+        "total_score_of_own_class": sum(o.score for o in same),
+        "total_duplicate_iou": sum(iou(box, o) for o in same),
+        "rank_in_own_class": sum(o.rank < box.rank for o in same),
     }
 
 
@@ -189,9 +189,11 @@ def test_own_and_scene_features_equal_a_loop(images):
 def test_overlap_features_equal_a_loop(images):
     batch = batch_of(images)
     table = relation_pairs.column_table(batch, Layout.of(batch))
-    found = overlap_features(Pairs.of(Columns.of(table[..., None]), Columns.of(table[:, :, None])))
+    maxima, sums = overlap_features(
+        Pairs.of(Columns.of(table[..., None]), Columns.of(table[:, :, None]))
+    )
     for image, box, others in each_box(images):
-        assert_features(found, (image, box.rank), overlaps_by_definition(box, others))
+        assert_features(maxima | sums, (image, box.rank), overlaps_by_definition(box, others))
 
 
 @given(images)
@@ -200,12 +202,12 @@ def test_neighbours_and_their_edges_equal_a_loop(images):
     _, found = compare_rows(batch, Layout.of(batch), NEIGHBOURS)
     real, length = found.real[0].bool(), batch.mask.shape[1]
     for image, box, others in each_box(images):
-        ranks = found.index.view(real.shape)[image, box.rank] - image * length
-        slots = {int(ranks[slot]): int(slot) for slot in real[image, box.rank].nonzero()}
+        ranks = found.index.view(real.shape)[:, image, box.rank] - image * length
+        slots = {int(ranks[slot]): int(slot) for slot in real[:, image, box.rank].nonzero()}
         expected = neighbours_by_definition(box, others)
         assert set(slots) == {other.rank for other in expected}
         for other in expected:
-            place = (image, box.rank, slots[other.rank])
+            place = (slots[other.rank], image, box.rank)
             assert_features(found.edges, place, edge_by_definition(box, other))
 
 
@@ -227,7 +229,8 @@ def vector(values):
 def state_by_definition(network, box, every_box):
     others = [other for other in every_box if other is not box]
     state = network.own(vector(own_by_definition(box).values())) + network.embedding[box.label]
-    state += network.overlaps(vector(overlaps_by_definition(box, others).values()))
+    maxima, sums = vector(overlaps_by_definition(box, others).values()).split([7, 5])
+    state += network.overlaps(torch.cat([2 * maxima, sums.log1p()]))
     state += network.scene(vector(scene_by_definition(every_box).values()))
     return network.encode(state + network.company(vector(best_scores_by_definition(every_box))))
 
