@@ -40,7 +40,7 @@ def compare(
         check_writable(path)
     comparisons = compare_runs(runs)
     for comparison in comparisons:
-        for table in comparison.captioned_tables(per_class or [], with_runs=False):
+        for table in comparison.captioned_tables(per_class or [], brief=True):
             print_table(table)
             print()
 
@@ -52,7 +52,9 @@ def compare(
             write_comparison(path, comparisons, class_figures)
         else:
             with_runs = path.suffix.lower() == ".md"  # a paper has no use for links to folders
-            tables = [each.captioned_tables(class_figures, with_runs) for each in comparisons]
+            tables = [
+                each.captioned_tables(class_figures, with_runs=with_runs) for each in comparisons
+            ]
             sheets = [each.sheet(class_figures) for each in comparisons]
             exports.write_tables(path, list(chain.from_iterable(tables)), sheets)
         print(f"wrote {path}")

@@ -13,8 +13,9 @@ from lightning_ctx.report.tables import Cell, Columns, FigureTable, Name, Number
 from lightning_ctx.report.variants import Variant, find_variants, grouped
 
 ROW_SUFFIXES = {RESCORED: "", REFINED: " + boxes", INPUT_MAPS: ", input maps"}
+CHANGE_TABLES = (("F1", AT_EQUAL_RECALL), ("precision", "recall"), ("false_alarms",))
 MEANS = "Points out of 100: mean ± standard deviation over seeds."
-INTERVALS = "[95% interval] over test images and seeds, paired by image."
+INTERVALS = "Brackets hold 95% intervals over test images and seeds, paired by image."
 GAIN = "Changes are against each run's own detector. The best variant gains most by scores alone."
 OWN_DETECTORS = "The detector's figures differ between variants, as when one decodes more labels."
 AT_THRESHOLD = "Pooled over classes, at IoU 0.5. False alarms are for each image."
@@ -44,7 +45,7 @@ class Comparison:
         for number, group in enumerate(by_detector, start=1):
             first = max(group, key=lambda variant: bool(variant.details))  # older runs know less
             name = f"{BASELINE.title} {number}" if len(by_detector) > 1 else BASELINE.title
-            distinct = grouped(first.runs, lambda run: run.metrics.baseline.get("AP"))
+            distinct = grouped(first.runs, _detector_ap)
             runs_of_each = [repeats[0] for repeats in distinct]
             detectors[_detector_key(first)] = Variant(name, runs_of_each, BASELINE)
         newest = runs[-1].metrics
@@ -60,7 +61,7 @@ class Comparison:
                     rows.append(Variant(variant.name + suffix, runs, scoring))
         return [*rows, *self.detectors.values()]
 
-    def tables(self) -> list[FigureTable]:
+    def tables(self, brief: bool = False) -> list[FigureTable]:
         """The gain first. Tables of figures that no run has are left out."""
         rows = self.rows
         changed = [row for row in rows if row.scoring != BASELINE]
@@ -75,8 +76,8 @@ class Comparison:
         ]
         if any(row.value("F1").value is not None for row in rows):
             note = f"{MEANS} {AT_THRESHOLD}"
-            tables.append(FigureTable.of("At the threshold", self._at_threshold(rows), note))
-            for figures in (THRESHOLD_FIGURES[:2], THRESHOLD_FIGURES[2:], (AT_EQUAL_RECALL,)):
+            tables.append(FigureTable.of("Figures at a threshold", self._at_threshold(rows), note))
+            for figures in CHANGE_TABLES[:1] if brief else CHANGE_TABLES:
                 changes = self._changes(changed, figures)
                 title = f"Change in {' and '.join(map(wording.title, figures))}"
                 tables.append(FigureTable.of(title, changes, f"{note} {INTERVALS}"))
@@ -132,9 +133,11 @@ class Comparison:
                 columns[name] = [Number(row.get(key), figure) for row in values]
         return FigureTable.of(self.title, columns)
 
-    def captioned_tables(self, class_figures: list[str], with_runs: bool) -> list[FigureTable]:
+    def captioned_tables(
+        self, class_figures: list[str], brief: bool = False, with_runs: bool = False
+    ) -> list[FigureTable]:
         """Each names its data, so that it can stand alone."""
-        tables = [*self.tables(), *filter(None, map(self.class_table, class_figures))]
+        tables = [*self.tables(brief), *filter(None, map(self.class_table, class_figures))]
         if with_runs:
             tables.append(self.run_table())
         warning = f" {wording.SIMULATED}" if self.simulated else ""
@@ -188,7 +191,7 @@ def compare_runs(runs: list[Run]) -> list[Comparison]:
 def _title(runs: list[Run]) -> str:
     """As in "val.json (1,980 test images, 3f2a9c01)". The digest tells namesakes apart."""
     newest = runs[-1].metrics
-    name = next((run.metrics.data_name for run in runs[::-1] if run.metrics.data_name), "test data")
+    name = next((run.data_name for run in reversed(runs) if run.data_name), "test data")
     if newest.simulated and "simulated" not in name.lower():
         name = f"simulated {name}"
     if newest.test_images is None:
@@ -197,9 +200,13 @@ def _title(runs: list[Run]) -> str:
 
 
 def _detector_key(variant: Variant) -> Hashable:
-    """Equal for variants whose detector has the same figures."""
+    """Equal for variants whose detector has the same AP, as it is written, and threshold."""
     threshold = variant.runs[0].settings.get("threshold", str(USUAL_THRESHOLD))
-    return threshold, frozenset(run.metrics.baseline.get("AP") for run in variant.runs)
+    return threshold, frozenset(map(_detector_ap, variant.runs))
+
+
+def _detector_ap(run: Run) -> str:
+    return wording.points(run.metrics.baseline.get("AP"))
 
 
 def _best_marked(numbers: list[Number], rivals: list[bool]) -> list[Number]:

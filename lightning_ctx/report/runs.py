@@ -31,6 +31,7 @@ class Run:
     metrics: RunMetrics
     settings: dict[str, str]  # those that make its variant, by dotted name
     training_data: str  # equal for runs that trained on the same
+    data_name: str
     history: list[dict[str, float]]
     details: Details | None  # runs of version 0.1 have none
 
@@ -58,7 +59,13 @@ def _read_run(folder: Path) -> Run:
     with _reading(folder / CONFIG_FILE) as path:
         config = msgspec.yaml.decode(path.read_bytes(), type=dict[str, Any])
         settings = {name: str(value) for name, value in decisive_settings(config) if name != "seed"}
-        training_data = metrics.train_data[:8] or _training_paths(dict(config.get("data") or {}))
+        # Older runs kept neither a digest nor a name of their data, and only its paths tell.
+        data = dict(config.get("data") or {})
+        paths = [
+            os.path.normpath(data[key]) for key in ("annotations", "detections") if data.get(key)
+        ]
+        training_data = metrics.train_data[:8] or " + ".join(paths)
+        data_name = metrics.data_name or " + ".join(map(os.path.basename, paths))
     with _reading(folder / HISTORY_FILE) as path:
         lines = path.read_text("utf-8").splitlines(keepends=True) if path.exists() else []
         history = [
@@ -69,13 +76,7 @@ def _read_run(folder: Path) -> Run:
             raise ValueError("a row has no epoch")
     with _reading(folder / DETAILS_FILE) as path:
         details = msgspec.json.decode(path.read_bytes(), type=Details) if path.exists() else None
-    return Run(folder, metrics, settings, training_data, history, details)
-
-
-def _training_paths(data: dict[str, Any]) -> str:
-    """All that an older run, which kept no digest, tells of its training data."""
-    paths = filter(None, (data.get("annotations"), data.get("detections")))
-    return " + ".join(os.path.normpath(path) for path in paths)
+    return Run(folder, metrics, settings, training_data, data_name, history, details)
 
 
 @contextmanager

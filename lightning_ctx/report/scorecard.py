@@ -49,7 +49,7 @@ class Scorecard:
         return result
 
     def class_tables(self) -> list[FigureTable]:
-        ends = " [95% interval]" if self.changes else ""
+        ends = " Brackets hold 95% intervals." if self.changes else ""
         note = f"Points out of 100. The best threshold is the score cut with the lowest LRP.{ends}"
         tables = [FigureTable.of("Each class", self._ranking_columns(), note)]
         if self.threshold is not None:

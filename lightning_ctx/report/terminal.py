@@ -37,21 +37,23 @@ def print_figures(
             row.append(Number(change, figure, is_change=True, interval=interval))
         rows.append(row)
     unit = ", but false alarms are for each image" if COUNTS.keys() & first else ""
-    ends = " [95% interval]" if intervals else ""
-    note = f"Points out of 100{unit}. ↓ lower is better.{ends}"
+    note = f"Points out of 100{unit}. ↓ lower is better."
     print_table(FigureTable(heading, header, rows, note))
 
 
 def print_table(table: FigureTable) -> None:
     grid = rich.table.Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    for index, name in enumerate(table.header):
-        grid.add_column(_text(name), justify="right" if index else "left", overflow="fold")
-    ends_widths = [
-        max(len(cell.ends) if isinstance(cell, Number) else 0 for cell in column)
-        for column in zip(*table.rows, strict=True)
-    ]
-    for row in table.rows:
-        grid.add_row(*map(_text, row, ends_widths))
+    columns: list[list[Text]] = []
+    for name, *cells in zip(table.header, *table.rows, strict=True):
+        grid.add_column(_text(name), justify="right" if columns else "left", overflow="fold")
+        columns.append(list(map(_text, cells)))
+        # Intervals get a column of their own, so that the numbers before them line up.
+        ends = [cell.ends if isinstance(cell, Number) else "" for cell in cells]
+        if any(ends):
+            grid.add_column("95% interval", justify="right", overflow="fold")
+            columns.append(list(map(_text, ends)))
+    for row in zip(*columns, strict=True):
+        grid.add_row(*row)
     console = Console()
     if not console.is_terminal:
         console.width = 1000  # a file or a pipe has no edge to wrap at
@@ -61,12 +63,10 @@ def print_table(table: FigureTable) -> None:
         console.print(_text(table.note), style="dim")
 
 
-def _text(cell: Cell, ends_width: int = 0) -> Text:
-    """Intervals are padded to one width, so that the numbers before them line up."""
+def _text(cell: Cell) -> Text:
     text, colour = str(cell), ""
-    if isinstance(cell, Number) and ends_width:
-        text = f"{cell.text} {cell.ends:<{ends_width}}"
-        colour = COLOURS[cell.significance]
+    if isinstance(cell, Number):
+        text, colour = cell.text, COLOURS[cell.significance]
     style = f"bold {colour}" if is_best(cell) else colour
     encoding = sys.stdout.encoding or "utf-8"  # Windows pipes are not UTF-8
     return Text(printable(text).encode(encoding, "replace").decode(encoding), style)

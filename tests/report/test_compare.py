@@ -98,6 +98,12 @@ def test_the_largest_gain_leads_though_another_variant_has_a_stronger_detector(t
     assert re.match(r"Gain on .*\n.*\n.*\nrelation \(best\) +\+4.00", run("compare", tmp_path))
 
 
+def test_detectors_that_read_alike_share_a_row(tmp_path, make_run):
+    make_run("relation", 0, 0.34)
+    make_run("mlp", 0, 0.33, baseline={"AP": 0.300001})
+    assert compared(tmp_path, "variant") == [("relation",), ("mlp",), ("detector",)]
+
+
 def test_other_test_data_gets_its_own_tables(tmp_path, make_run):
     make_run("mlp", 0, 0.31)
     make_run("mlp", 1, 0.91, test_data="cccc2222", simulated=True)
