@@ -40,9 +40,12 @@ def report(
 ) -> None:
     """Write one HTML page on what changed, and whether it is more than noise."""
     from lightning_ctx import formats
+    from lightning_ctx.formats.image_lists import size_in
     from lightning_ctx.report import wording, write_report
 
     check_out(out, (".html", ".htm"), images, [annotations, detections, baseline, classes, model])
+    if images and not images.exists() and not size_in(images):
+        raise InputError(f"{images}: no such file or folder")
     rescorer = None
     if model:
         if not baseline:

@@ -50,7 +50,8 @@ def evaluate(
     """
     if threshold is not None and not 0 <= threshold <= 1:
         raise InputError(f"the threshold must be from 0 to 1, not {threshold}")
-    most = limit or max(most_rows(detections), MAX_PER_IMAGE_AND_CLASS)
+    enough = max(most_rows(detections), MAX_PER_IMAGE_AND_CLASS)  # a limit that cuts no row
+    most = min(limit or enough, enough)
     precision, recall = coco_tables(annotations, detections, backend, most)
     ap = precision.mean(axis=1)  # (IoU, class, size)
     rankings = rank_by_class(annotations, detections, AT_50, limit)
@@ -70,13 +71,13 @@ def evaluate(
     averaged |= {"LaECE": per_class["LaECE"], "VOC_mAP": per_class["VOC_AP"]}
     figures = {name: or_none(defined_mean(averaged[name])) for name in FIGURES}
     if limit is not None:
-        figures[f"AR{limit}"] = or_none(defined_mean(recall[limit][..., 0]))
+        figures[f"AR{limit}"] = or_none(defined_mean(recall[most][..., 0]))
     if threshold is not None:
         outcomes = Outcomes.of(annotations, detections)
         figures |= {name: or_none(value) for name, value in outcomes.pooled(threshold).items()}
         per_class |= outcomes.per_class(threshold)
     uncapped = None
-    if figures["AP"] is not None and most_rows(detections) > most:
+    if figures["AP"] is not None and most < enough:
         ap_of_all = average_precision(annotations, detections, limit=None)
         uncapped = ap_of_all if abs(ap_of_all - figures["AP"]) >= NOTABLE_CHANGE else None
     return Evaluation(figures, per_class, calibration, uncapped)

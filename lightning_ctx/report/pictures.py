@@ -8,7 +8,8 @@ from PIL import Image, ImageOps
 
 from lightning_ctx.core.detections import Images
 from lightning_ctx.core.errors import InputError, say
-from lightning_ctx.formats.pictures import image_file, opened
+from lightning_ctx.formats import image_file
+from lightning_ctx.formats.pictures import opened
 
 LONGEST_SIDE = 800
 
@@ -19,7 +20,7 @@ def find_pictures(images: Images, folder: Path | None) -> dict[int, Path]:
         return {}
     files = (image_file(folder, images, position) for position in range(len(images)))
     found = {position: file for position, file in enumerate(files) if file}
-    if not found and not folder.is_file():
+    if folder.is_dir() and not found:
         say(f"{folder}: holds no picture of these images, so boxes are drawn on a blank canvas")
     return found
 

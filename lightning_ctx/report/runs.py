@@ -61,11 +61,9 @@ def _read_run(folder: Path) -> Run:
         settings = {name: str(value) for name, value in decisive_settings(config) if name != "seed"}
         # Older runs kept neither a digest nor a name of their data, and only its paths tell.
         data = dict(config.get("data") or {})
-        paths = [
-            os.path.normpath(data[key]) for key in ("annotations", "detections") if data.get(key)
-        ]
-        training_data = metrics.train_data[:8] or " + ".join(paths)
-        data_name = metrics.data_name or " + ".join(map(os.path.basename, paths))
+        trained_on, tested_on = _paths(data, ""), _paths(data, "test_")
+        training_data = metrics.train_data[:8] or " + ".join(trained_on)
+        data_name = metrics.data_name or " + ".join(map(os.path.basename, tested_on or trained_on))
     with _reading(folder / HISTORY_FILE) as path:
         lines = path.read_text("utf-8").splitlines(keepends=True) if path.exists() else []
         history = [
@@ -77,6 +75,11 @@ def _read_run(folder: Path) -> Run:
     with _reading(folder / DETAILS_FILE) as path:
         details = msgspec.json.decode(path.read_bytes(), type=Details) if path.exists() else None
     return Run(folder, metrics, settings, training_data, data_name, history, details)
+
+
+def _paths(data: dict[str, Any], prefix: str) -> list[str]:
+    paths = (data.get(f"{prefix}annotations"), data.get(f"{prefix}detections"))
+    return [os.path.normpath(path) for path in paths if path]
 
 
 @contextmanager

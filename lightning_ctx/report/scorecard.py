@@ -82,9 +82,11 @@ class Scorecard:
             columns[name] = [Number(or_none(values[label]), figure) for label in labels]
             if self.before and self.changes:
                 changes = values - self.before.per_class[figure]
-                ends = self.changes.intervals.per_class.get(figure) or [None] * len(changes)
+                ends = dict(enumerate(self.changes.intervals.per_class.get(figure, [])))
                 columns[f"{name} change"] = [
-                    Number(or_none(changes[label]), figure, is_change=True, interval=ends[label])
+                    Number(
+                        or_none(changes[label]), figure, is_change=True, interval=ends.get(label)
+                    )
                     for label in labels
                 ]
         return columns

@@ -95,7 +95,7 @@ def test_an_unknown_backend_is_refused():
 
 
 @pytest.mark.parametrize("backend", ["hotcoco", "pycocotools"])
-@pytest.mark.parametrize("limit", [5, 150, None])
+@pytest.mark.parametrize("limit", [5, 150, 10**30, None])
 def test_another_limit_is_pycocotools_max_dets(backend, limit):
     truth, detections = at_random(0, images=1, names=("a", "b"), per_image=80, ties=False)
     tables = run_pycocotools(truth, detections, maxDets=[1, 2, limit or 10**6]).eval

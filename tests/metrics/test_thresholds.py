@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from lightning_ctx.formats import read_pair
 from lightning_ctx.metrics.bootstrap import Interval, each_once, resample_counts
 from lightning_ctx.metrics.thresholds import THRESHOLD_FIGURES, Outcomes, paired_changes
 from tests.metrics.sets import at_random, by_hand, copied, grouped, improved, run_pycocotools
@@ -48,6 +49,17 @@ def test_rows_past_a_hundred_count():
     truth, detections = at_random(0, images=1, names=("a", "b"), per_image=80)
     assert truth.crowd.any() and np.sum((detections.label == 0) & (detections.scores >= 0.1)) > 100
     assert_as_pycocotools(truth, detections, 0.1)
+
+
+def test_the_figures_on_real_detections_with_crowds(shared):
+    folder = shared / "data" / "kitti"
+    truth, detections = read_pair(
+        folder / "annotations.test.json.gz", folder / "frustum.test.json.gz"
+    )
+    assert truth.crowd.any()
+    assert_as_pycocotools(
+        truth.on_images(np.arange(400)), detections.on_images(np.arange(400)), 0.25
+    )
 
 
 def test_a_case_worked_on_paper():

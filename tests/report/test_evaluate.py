@@ -26,14 +26,6 @@ from tests.metrics.sets import (
     write_files,
 )
 
-SETS = (
-    "voc2007/ncnn",
-    "voc2007/darknet",
-    "voc2007/caffe",
-    "voc0712/yolox",
-    "kitti/frustum",
-    "coco/detr",
-)
 NAMES = ("<script>", "=1+1", "[red]a_b|\x1b[2J\n\\input{x} 5%", "@SUM(A1)", "unused")
 TRUTH, BEFORE = at_random(0, images=20, names=NAMES)
 AFTER = favour_first_of_each_cell(BEFORE)
@@ -55,15 +47,16 @@ def test_json_is_one_flat_object_and_needs_no_heavy_library(files):
     assert not imported & {"torch", "matplotlib", "wandb", "jinja2", "pycocotools"}
 
 
-@pytest.mark.parametrize("name", SETS)
-def test_json_agrees_with_the_reference_on_real_sets(shared, name):
+def test_json_agrees_with_the_reference_on_real_sets(shared):
     data = shared / "data"
-    pair = ["--annotations", (data / name).parent / "annotations.test.json.gz"]
-    pair += ["--detections", data / f"{name}.test.json.gz"]
-    figures = json.loads(run("evaluate", *pair, "--json"))
-    expected = json.loads((data / "reference.json").read_text())[name]
-    assert len(expected) == 16
-    assert {key: figures[key] for key in expected} == pytest.approx(expected, abs=1e-6)
+    reference = json.loads((data / "reference.json").read_text())
+    assert [len(expected) for expected in reference.values()] == [16] * 6
+    for name, expected in reference.items():
+        pair = ["--annotations", (data / name).parent / "annotations.test.json.gz"]
+        pair += ["--detections", data / f"{name}.test.json.gz"]
+        figures = json.loads(run("evaluate", *pair, "--json"))
+        assert {key: figures[key] for key in expected} == pytest.approx(expected, abs=1e-6), name
+        assert "AP_uncapped" not in figures
 
 
 def test_a_baseline_adds_the_change_and_its_interval(files):

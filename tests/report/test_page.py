@@ -174,6 +174,7 @@ def test_the_command_survives_broken_pictures(tmp_path, files):
     printed = run("report", *files, "--images", tmp_path / "images", "--out", out)
     assert printed.startswith(verdict(out))
     assert 'class="canvas"' in out.read_text("utf-8")
+    assert run("report", *files, "--images", "240x240", "--out", out) == printed
 
 
 def test_the_command_refuses_bad_options_and_writes_nothing(tmp_path, files):
@@ -181,6 +182,7 @@ def test_the_command_refuses_bad_options_and_writes_nothing(tmp_path, files):
     for message, arguments in {
         "would replace the input": [*files, "--out", files[3]],
         "must end in": [*files, "--out", tmp_path / "report.pdf"],
+        "no such file": [*files, "--out", out, "--images", tmp_path / "missing"],
         "from 0 to 1": [*files, "--out", out, "--threshold", 25],
         "needs --baseline": [*files[:2], *files[4:], "--out", out, "--model", tmp_path / "model"],
     }.items():
