@@ -56,10 +56,11 @@ class LatestCheckpoint(Checkpoint):
     def on_test_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self.handlers.enter_context(on_stop_signal())
 
-    def on_test_end(self, *_: Any) -> None:
+    def on_test_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self.handlers.close()
 
-    on_exception = on_test_end
+    def on_exception(self, *_: Any, **__: Any) -> None:
+        self.handlers.close()
 
     def _save(self, trainer: Trainer) -> None:
         trainer.save_checkpoint(self.path, weights_only=False)

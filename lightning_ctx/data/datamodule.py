@@ -90,7 +90,7 @@ class DetectionData(LightningDataModule):
             self._training_batches, self._first_step = None, 0
 
     def train_dataloader(self) -> TrainingBatches:
-        overfitting = self.trainer is not None and self.trainer.overfit_batches > 0
+        overfitting = getattr(self.trainer, "overfit_batches", 0) > 0
         step = self.state_dict()["step"]
         self._training_batches = TrainingBatches(
             self.train, self._batching(), self._shard(), self.flip, step, overfitting

@@ -30,8 +30,8 @@ def decode_batch(prediction: Prediction, batch: Batch, split: Split) -> tuple[De
     boxes = detections.boxes
     if prediction.shifts is not None:
         boxes = shifted(boxes, prediction.shifts[kept].cpu().numpy())
-    columns = {"label": labels.numpy(), "scores": scores.double().numpy(), "boxes": boxes}
-    return replace(detections, **columns), rows.numpy()
+    scored = replace(detections, label=labels.numpy(), boxes=boxes, scores=scores.double().numpy())
+    return scored, rows.numpy()
 
 
 def split_by_image(detections: Detections) -> list[dict[str, Any]]:

@@ -77,7 +77,7 @@ def _has_same_split(history: dict[str, Any], module: RescoringModule, data: Dete
     """The detector's own figures on the validation images tell whether they are the same ones."""
     on_one_process = {"trainer": {"accelerator": "cpu", "devices": 1}, "callbacks": {}}
     (figures,) = build_trainer(on_one_process).validate(module, datamodule=data, verbose=False)
-    saved = next((row for row in history["rows"] if "val_detector/AP" in row), {})
+    saved: Config = next((row for row in history["rows"] if "val_detector/AP" in row), {})
     return all(
         math.isclose(figures.get(name, 0), saved.get(name) or 0, abs_tol=1e-6)
         for name in ("val_detector/AP", "val_detector/moLRP")

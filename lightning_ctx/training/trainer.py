@@ -46,7 +46,7 @@ def build_trainer(config: Config, callbacks: Sequence[Callback] = (), **argument
         callbacks = [*callbacks, *filter(None, configured)]
         if not all(isinstance(callback, Callback) for callback in callbacks):
             raise InputError("each of `callbacks` needs a Callback's class as its `_target_`")
-        settings = DEFAULTS | {"logger": False} | arguments
+        settings: Config = DEFAULTS | {"logger": False} | arguments
         settings["enable_checkpointing"] = any(isinstance(each, Checkpoint) for each in callbacks)
         settings |= instantiate(config["trainer"], _convert_="all")
         if settings["accelerator"] == "auto":  # Lightning would take MPS, which lacks float64

@@ -7,7 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 PROGRAMS = {"python": [sys.executable], "lightning-ctx": [sys.executable, "-m", "lightning_ctx"]}
 SMALL = ["data.scenes=600", "logger=none", "report.resamples=5", "trainer.accelerator=cpu"]
 
