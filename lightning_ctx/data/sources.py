@@ -1,5 +1,7 @@
 """From the `data` settings to labelled sets: users' files, or a simulated detector."""
 
+import os
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +14,7 @@ from lightning_ctx.core.errors import InputError
 from lightning_ctx.core.settings import validated
 from lightning_ctx.data.cache import Parts, cached, default_folder, digest
 from lightning_ctx.data.labelled import LabelledSet
+from lightning_ctx.formats.near_copies import group_near_copies
 from lightning_ctx.synthetic.detector import SimulatedDetector
 from lightning_ctx.synthetic.scenes import make_scenes
 
@@ -35,6 +38,13 @@ def load_sets(settings: DataSettings) -> tuple[LabelledSet, LabelledSet | None]:
     return main, _load(settings, settings.test_annotations, settings.test_detections, classes)
 
 
+def _content_key(path: Path) -> str:
+    """Of what `path` reads as: its files with their places below it, or a size such as 640x480."""
+    files = formats.input_files(path)
+    places = [os.path.relpath(file, path) for file in files] if files else path.name
+    return digest(places, files)
+
+
 def _detector(settings: DataSettings) -> SimulatedDetector:
     return validated(SimulatedDetector, settings.detector, "data.detector")
 
@@ -48,7 +58,7 @@ def _load(
     ]
 
     def contents() -> list[str | None]:
-        return [digest(None, formats.input_files(path)) if path else None for path in paths]
+        return [_content_key(path) if path else None for path in paths]
 
     def make() -> Parts:
         parts = _read(settings, known, *paths)
@@ -79,6 +89,9 @@ def _read(settings: DataSettings, known: Classes | None, *paths: Path | None) ->
         annotations = formats.read_annotations(annotations_path, **options)
     else:
         annotations, detections = formats.read_pair(annotations_path, detections_path, **options)
+        images_grouped, _ = group_near_copies(annotations)
+        annotations = replace(annotations, images=images_grouped)
+        detections = replace(detections, images=images_grouped)
 
     wanted = _wanted_classes(annotations.classes, settings.only_classes, known)
     chosen = np.arange(len(annotations.images))
