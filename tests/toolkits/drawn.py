@@ -10,7 +10,7 @@ from lightning_ctx.synthetic.drawing import picture
 from lightning_ctx.synthetic.scenes import NAMES, SIZE, draw_scene
 
 WIDTH, HEIGHT = 160, 128
-SPLITS = {"train": 256, "val": 400, "new": 60}
+SPLITS = {"train": 256, "val": 200, "new": 60}
 
 
 def offline_environment(folder):
@@ -28,19 +28,19 @@ def label_line(name, x, y, width, height):
 
 
 def save_data_set(folder):
-    """`data.yaml` validates on images/val, and `new.yaml` on images/new."""
+    """`data.yaml` validates on val/images, and `new.yaml` on new/images."""
     random = np.random.default_rng(0)
     for split, count in SPLITS.items():
         for kind in ("images", "labels"):
-            (folder / kind / split).mkdir(parents=True)
+            (folder / split / kind).mkdir(parents=True)
         for number in range(count):
             scene, stem = draw_scene(random), f"{split}{number:03d}"
-            picture(scene).resize((WIDTH, HEIGHT)).save(folder / "images" / split / f"{stem}.png")
+            picture(scene).resize((WIDTH, HEIGHT)).save(folder / split / "images" / f"{stem}.png")
             lines = [label_line(*item) for item in scene]
-            (folder / "labels" / split / f"{stem}.txt").write_text("\n".join(lines))
+            (folder / split / "labels" / f"{stem}.txt").write_text("\n".join(lines))
     for name, split in (("data.yaml", "val"), ("new.yaml", "new")):
         (folder / name).write_text(
-            f"train: images/train\nval: images/{split}\nnames: {list(NAMES)}"
+            f"train: train/images\nval: {split}/images\nnames: {list(NAMES)}"
         )
 
 
@@ -53,7 +53,7 @@ def train(folder):
         project=folder / "runs",
         name="train",
         imgsz=WIDTH,
-        epochs=12,
+        epochs=4,
         batch=8,
         nbs=8,
         warmup_epochs=0,
