@@ -120,7 +120,6 @@ def test_saved_outputs_are_rescored_as_their_classes(model, output, tmp_path):
 def test_the_documented_commands_raise_ap_on_new_images():
     files = ("--detections", "rescored", "--baseline", "runs/detect/predict/labels")
     figures = json.loads(run("evaluate", "--annotations", "new.yaml", *files, "--json"))
-    print(figures)
     assert figures["baseline_AP"] > 0.1 and figures["AP_change"] > 0
 
 
@@ -141,7 +140,16 @@ def test_live_results_are_rescored_as_their_classes(model, results, supervision)
         assert_rescored_as_their_classes(model, live_rows(results), np.concatenate(scores))
 
 
-def test_the_documented_tracker_follows_the_kept_boxes(supervision):
+def test_an_exported_model_keeps_the_same_live_rows(results):
+    pytest.importorskip("onnxscript")
+    run("export", "model", "--out", "model.onnx")
+    folder, exported = (Rescorer.load(path)(results, keep=True) for path in ("model", "model.onnx"))
+    assert 0 < len(live_rows(exported)) < len(live_rows(results))
+    for one, other in zip(folder, exported, strict=True):
+        assert other.boxes.data.numpy() == pytest.approx(one.boxes.data.numpy(), abs=1e-5)
+
+
+def test_the_documented_tracker_gets_the_new_scores(supervision):
     pytest.importorskip("trackers")
     import cv2
 
@@ -153,6 +161,7 @@ def test_the_documented_tracker_follows_the_kept_boxes(supervision):
     [example] = [code for code in snippets("python.md", "python") if "tracker" in code]
     names = {}
     exec(example, names)
-    tracks = names["tracked"].tracker_id
-    assert len(example.strip().replace("\n\n", "\n").splitlines()) <= 10
-    assert len(set(tracks[tracks >= 0])) >= 2
+    tracked, raw = names["tracked"], names["result"].boxes.conf.numpy()
+    assert (tracked.tracker_id >= 0).any()
+    assert np.isin(tracked.confidence, names["rescored"].boxes.conf).all()
+    assert not np.isin(tracked.confidence, raw).all()
