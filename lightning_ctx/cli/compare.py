@@ -39,11 +39,6 @@ def compare(
         refuse_overwriting(path, [run.folder / name for run in runs for name in RUN_FILES])
         check_writable(path)
     comparisons = compare_runs(runs)
-    for comparison in comparisons:
-        for table in comparison.captioned_tables(per_class or [], brief=True):
-            print_table(table)
-            print()
-
     class_figures = per_class or ["AP50"]
     for path in out or []:
         if path.suffix.lower() == ".html":
@@ -57,4 +52,11 @@ def compare(
             ]
             sheets = [each.sheet(class_figures) for each in comparisons]
             exports.write_tables(path, list(chain.from_iterable(tables)), sheets)
+
+    # The files come first, so that a pipe which closes early does not cost them.
+    for comparison in comparisons:
+        for table in comparison.captioned_tables(per_class or [], brief=True):
+            print_table(table)
+            print()
+    for path in out or []:
         print(f"wrote {path}")

@@ -12,7 +12,7 @@ from lightning_ctx.metrics.matching import MAX_PER_IMAGE_AND_CLASS
 from lightning_ctx.metrics.summary import evaluate
 from lightning_ctx.metrics.thresholds import USUAL_THRESHOLD
 from lightning_ctx.report.cases import Case, Gallery, Side, find_galleries
-from lightning_ctx.report.influence import Influence, Rescore, explain_cases
+from lightning_ctx.report.influence import Explanation, Rescore, explain_cases
 from lightning_ctx.report.pictures import find_pictures
 
 
@@ -28,7 +28,7 @@ class Analysis:
     before: Side | None
     changes: Changes | None
     galleries: dict[str, Gallery]
-    influences: dict[Case, list[Influence]]  # of the cases whose score the model made
+    explanations: dict[Case, Explanation]  # of the cases whose score the model made
 
     @property
     def intervals(self) -> Intervals | None:
@@ -68,7 +68,7 @@ def analyse(
     changes = measure_changes(annotations, baseline, detections, threshold, resamples, limit)
     galleries = find_galleries(before, after, pictured=list(pictures))
     cases = [case for gallery in galleries.values() for case in gallery.cases]
-    influences = explain_cases(cases, baseline, detections, rescore) if rescore else {}
+    explanations = explain_cases(cases, baseline, detections, rescore) if rescore else {}
     return Analysis(
-        annotations, threshold, limit, pictures, after, before, changes, galleries, influences
+        annotations, threshold, limit, pictures, after, before, changes, galleries, explanations
     )

@@ -50,14 +50,15 @@ def make_card(analysis: Analysis, case: Case) -> Card:
     truth, images = analysis.annotations, analysis.annotations.images
     rows = {"before": case.before, "after": case.after}
     panels = {name: _panel(side, case, rows[name]) for name, side in analysis.sides.items()}
-    before, influences = analysis.sides["before"], analysis.influences.get(case)
-    neighbours = [(_mark(before, each.row), each.effect) for each in influences or []]
+    before, explanation = analysis.sides["before"], analysis.explanations.get(case)
+    influences = explanation.strongest if explanation else []
+    neighbours = [(_mark(before, each.row), each.effect) for each in influences]
     subjects = [panel.subject for panel in panels.values() if panel.subject]
     focus = np.array([mark.box for mark in [*subjects, *(mark for mark, _ in neighbours)]])
     return Card(
         image=case.image,
         caption=str(images.file_names[case.image] or f"image {images.ids[case.image]}"),
-        reason=reason(case, before, analysis.after, influences),
+        reason=reason(case, before, analysis.after, explanation),
         top=int(truth.objects_per_class()[case.label]),
         size=images.sizes[case.image].tolist(),
         view=_view(focus, images.sizes[case.image]),

@@ -79,7 +79,7 @@ class Comparison:
             tables.append(FigureTable.of("Figures at a threshold", self._at_threshold(rows), note))
             for figures in CHANGE_TABLES[:1] if brief else CHANGE_TABLES:
                 changes = self._changes(changed, figures)
-                title = f"Change in {' and '.join(map(wording.title, figures))}"
+                title = f"Change in {', and in '.join(map(wording.title, figures))}"
                 tables.append(FigureTable.of(title, changes, f"{note} {INTERVALS}"))
         return tables
 

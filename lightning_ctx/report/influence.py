@@ -24,6 +24,13 @@ class Influence:
     effect: float  # the score with it, less the score without it
 
 
+@dataclass(frozen=True)
+class Explanation:
+    score: float  # that the model gives the box
+    alone: float  # and gives it without any neighbour
+    strongest: list[Influence]
+
+
 def made_the_scores(rescore: Rescore, baseline: Detections, detections: Detections) -> bool:
     """Whether the model gives every score of a spread of images. Rows may have been dropped."""
     with_rows = np.flatnonzero(detections.counts())
@@ -38,44 +45,42 @@ def made_the_scores(rescore: Rescore, baseline: Detections, detections: Detectio
 
 def explain_cases(
     cases: list[Case], baseline: Detections, detections: Detections, rescore: Rescore
-) -> dict[Case, list[Influence]]:
-    """The strongest neighbours of the cases whose new score is the one that the model gives."""
+) -> dict[Case, Explanation]:
+    """For the cases whose new score is the one that the model gives."""
     cases = [case for case in cases if case.before >= 0 and case.after >= 0]
-    if not cases:
-        return {}
-    scores, influences = measure_influences(baseline, sorted({c.before for c in cases}), rescore)
+    found = explain_rows(baseline, [case.before for case in cases], rescore) if cases else []
     return {
-        case: influences[case.before]
-        for case in cases
-        if abs(scores[case.before] - detections.scores[case.after]) <= SAME_SCORE
+        case: explanation
+        for case, explanation in zip(cases, found, strict=True)
+        if abs(explanation.score - detections.scores[case.after]) <= SAME_SCORE
     }
 
 
-def measure_influences(
-    detections: Detections, rows: list[int], rescore: Rescore
-) -> tuple[dict[int, float], dict[int, list[Influence]]]:
-    """For each of `rows`, its new score and its strongest neighbours. Each trial is one image."""
-    trials: list[tuple[int, int]] = []  # the row in question, and the one left out or -1
-    members = []
+def explain_rows(detections: Detections, rows: list[int], rescore: Rescore) -> list[Explanation]:
+    """Rescore each row's image whole, with the row alone, and without each of some neighbours."""
+    neighbours, subjects, trials = [], [], []
     for row in rows:
         scene = np.flatnonzero(detections.image == detections.image[row])
-        for left_out in [-1, *_candidates(detections, row, scene[scene != row])]:
-            trials.append((row, left_out))
-            members.append(scene[scene != left_out])
+        neighbours.append(_candidates(detections, row, scene[scene != row]))
+        own = [scene, np.array([row]), *(scene[scene != other] for other in neighbours[-1])]
+        trials += own
+        subjects += [row] * len(own)
 
-    subjects = np.array([row for row, _ in trials])
-    source = np.concatenate(members)
-    trial = np.repeat(np.arange(len(trials)), [len(scene) for scene in members])
+    # Every trial is one image of one batch.
+    source = np.concatenate(trials)
+    trial = np.repeat(np.arange(len(trials)), [len(scene) for scene in trials])
     images = detections.images.take(detections.image[subjects])
     rescored = rescore(replace(detections.take(source), images=images, image=trial))
-    scores = dict(zip(trials, rescored.scores[source == subjects[trial]].tolist(), strict=True))
+    scores = iter(rescored.scores[source == np.array(subjects)[trial]].tolist())
 
-    effects = {(row, other): scores[row, -1] - score for (row, other), score in scores.items()}
-    influences: dict[int, list[Influence]] = {row: [] for row in rows}
-    for (row, other), effect in sorted(effects.items(), key=lambda item: -abs(item[1])):
-        if abs(effect) >= SMALLEST_EFFECT and len(influences[row]) < SHOWN:
-            influences[row].append(Influence(other, effect))
-    return {row: scores[row, -1] for row in rows}, influences
+    explanations = []
+    for others in neighbours:
+        whole, alone = next(scores), next(scores)
+        influences = [Influence(other, whole - next(scores)) for other in others]
+        notable = [each for each in influences if abs(each.effect) >= SMALLEST_EFFECT]
+        notable.sort(key=lambda each: -abs(each.effect))
+        explanations.append(Explanation(whole, alone, notable[:SHOWN]))
+    return explanations
 
 
 def _candidates(detections: Detections, row: int, others: Array) -> list[int]:

@@ -79,6 +79,7 @@ def write_report(
         figure_tables=[_figure_table(analysis, *table) for table in FIGURE_TABLES.items()],
         threshold_table=_figure_table(analysis, "", THRESHOLD_FIGURES),
         threshold_figures=THRESHOLD_FIGURES,
+        tiles=_tiles(analysis),
         at_equal_recall=AT_EQUAL_RECALL,
         cap=wording.describe_cap(evaluations, max_detections),
         labels=_class_order(analysis),
@@ -98,6 +99,19 @@ def write_report(
     )
     write_atomic(Path(path), page)
     return analysis
+
+
+def _tiles(analysis: Analysis) -> dict[str, str]:
+    """The headline figures, with what each is measured at."""
+    at_threshold = f"threshold {analysis.threshold}"
+    tiles = {"AP": "IoU 0.5 to 0.95", "AP50": "IoU 0.5", "AP75": "IoU 0.75", "F1": at_threshold}
+    equal_recall = analysis.changes.equal_recall if analysis.changes else None
+    if equal_recall is None:
+        return tiles | {"false_alarms": at_threshold}
+    # Fewer false alarms are no gain if they cost recall.
+    if np.isnan(equal_recall.after) or not equal_recall.recall:
+        return tiles | {"recall": at_threshold}
+    return tiles | {AT_EQUAL_RECALL: "at equal recall"}
 
 
 def _figure_table(analysis: Analysis, title: str, figures: tuple[str, ...]) -> FigureTable:

@@ -1,16 +1,18 @@
 """One sentence on why a case's box entered or left its class's top N."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from lightning_ctx.core.geometry import iou
 from lightning_ctx.metrics.error_types import CORRECT, KINDS, LOOSE
 from lightning_ctx.report.cases import MOVED_BOX, Case, Side
-from lightning_ctx.report.influence import Influence
+from lightning_ctx.report.influence import Explanation
 from lightning_ctx.report.wording import threshold as score
 
 
-def reason(case: Case, before: Side, after: Side, influences: list[Influence] | None) -> str:
-    """`influences` is None where the model was not at hand, and only the outputs can speak."""
+def reason(case: Case, before: Side, after: Side, explanation: Explanation | None) -> str:
+    """`explanation` is None where the model was not at hand, and only the outputs can speak."""
     if case.before < 0:
         return f"The box is new: before, {_in_its_place(after, case.after, before, 'was')}."
     if case.after < 0:
@@ -31,13 +33,11 @@ def reason(case: Case, before: Side, after: Side, influences: list[Influence] | 
     if score(old) == score(new):
         others = "fell below it" if entered else "overtook it"
         return f"It {moved} with its score still at {score(old)}, as other {name} boxes {others}."
-    for number, influence in enumerate(influences or [], start=1):
-        without = new - influence.effect
+    for cause, without in _causes(before, case.before, explanation) if explanation else []:
         if (without >= new_cut) != entered:
-            neighbour = _neighbour(before, case.before, influence.row, number)
             return (
-                f"It {moved} because of {neighbour}: without that it would score "
-                f"{score(without)}, not {score(new)}, and the cut is {score(new_cut)}."
+                f"It {moved} because of {cause} it would score {score(without)}, "
+                f"not {score(new)}, and the cut is {score(new_cut)}."
             )
     sentence = (
         f"It {moved} as its score went from {score(old)} to {score(new)}, "
@@ -45,9 +45,18 @@ def reason(case: Case, before: Side, after: Side, influences: list[Influence] | 
     )
     if was_hit != is_hit:
         sentence += "; it now finds its object" if is_hit else "; it no longer finds its object"
-    if influences is not None:
-        sentence += "; no single neighbour that was tried decides it"
+    if explanation and explanation.alone != explanation.score:
+        alone = score(explanation.alone)
+        sentence += f"; the box itself decides that, as alone in the image it would score {alone}"
     return f"{sentence}."
+
+
+def _causes(side: Side, row: int, explanation: Explanation) -> Iterator[tuple[str, float]]:
+    """What may have moved the box, each with the box's score without it."""
+    for number, influence in enumerate(explanation.strongest, start=1):
+        neighbour = _neighbour(side, row, influence.row, number)
+        yield f"{neighbour}: without that", explanation.score - influence.effect
+    yield "the other boxes together: alone in the image", explanation.alone
 
 
 def _neighbour(side: Side, row: int, other: int, number: int) -> str:

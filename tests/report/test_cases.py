@@ -10,7 +10,7 @@ from lightning_ctx.report import cases
 from lightning_ctx.report.analysis import analyse
 from lightning_ctx.report.cards import make_card
 from lightning_ctx.report.cases import Case
-from lightning_ctx.report.influence import made_the_scores, measure_influences
+from lightning_ctx.report.influence import explain_rows, made_the_scores
 from tests.metrics.sets import at_random, by_hand, favour_first_of_each_cell
 
 BOX, FAR = (0, 0, 10, 10), (500, 500, 10, 10)
@@ -65,11 +65,11 @@ def test_leaving_neighbours_out_recovers_a_known_rule():
 
     rows = [(0, "cat", BOX, 0.5), (1, "car", BOX, 1.0), (0, "dog", FAR, 0.5), (0, "car", FAR, 0.4)]
     _, detections = by_hand([], [*rows, (0, "cat", FAR, 0.9)])
-    scores, influences = measure_influences(detections, [0, 1], dogs_help_and_cars_hurt)
-    assert [each.row for each in influences[0]] == [3, 2]
-    assert [each.effect for each in influences[0]] == pytest.approx([-0.2, 0.1])
-    assert influences[1] == []
-    assert scores == pytest.approx({0: 0.4, 1: 1.0})
+    cat, car = explain_rows(detections, [0, 1], dogs_help_and_cars_hurt)
+    assert [each.row for each in cat.strongest] == [3, 2]
+    assert [each.effect for each in cat.strongest] == pytest.approx([-0.2, 0.1])
+    assert (cat.score, cat.alone) == pytest.approx((0.4, 0.5))
+    assert (car.score, car.alone, car.strongest) == (1, 1, [])
     assert len(calls) == 1
 
 
@@ -120,6 +120,24 @@ def test_a_sentence_says_why_a_box_moved():
     )
     assert "score still at 0.500" in removed and "overtook it" in removed
     assert "from 0.400 to 0.700" in reasons(dogs_help_cats)[0]
+
+
+@pytest.mark.parametrize(
+    "by_itself, cause",
+    [(0, "the other boxes together: alone in the image it would score 0.400"), (0.2, "box itself")],
+)
+def test_where_no_one_neighbour_decides_the_box_is_tried_alone(by_itself, cause):
+    def any_dog_helps_true_cats(rows):
+        dogs = np.bincount(rows.image, rows.label == 1, len(rows.images))[rows.image] > 0
+        true_cat = (rows.boxes == BOX).all(axis=1)
+        return replace(rows, scores=rows.scores + true_cat * (by_itself + 0.2 * dogs))
+
+    rows = [(0, "cat", BOX, 0.4), (0, "dog", FAR, 0.9), (0, "dog", FAR, 0.8)]
+    rows += [(1, "cat", FAR, 0.5), (1, "cat", (0, 0, 10, 11), 0.55)]
+    truth, before = by_hand([(0, "cat", BOX), (1, "cat", (0, 0, 10, 11))], rows)
+    after = any_dog_helps_true_cats(before)
+    analysis = analyse(truth, after, before, rescore=any_dog_helps_true_cats, resamples=1)
+    assert cause in make_card(analysis, analysis.galleries["corrected"].cases[0]).reason
 
 
 def test_a_box_that_only_one_side_has_is_set_against_what_the_other_has_there():

@@ -157,7 +157,7 @@ def test_each_verdict(tmp_path):
     }.items():
         write_report(tmp_path / "report.html", *arguments, title="", resamples=100)
         assert verdict(tmp_path / "report.html") == expected
-        assert not re.search(r"[>\"= ]nan\b", (tmp_path / "report.html").read_text("utf-8"))
+        assert not re.search(r"[>\"= +](nan|inf)\b", (tmp_path / "report.html").read_text("utf-8"))
 
 
 @pytest.fixture
