@@ -1,6 +1,7 @@
 """From live predictions to `Detections`, with the checks that files get, and back."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
 from typing import Any, TypeVar
 
 import numpy as np
@@ -24,7 +25,7 @@ class LiveBatch:
         self.classes = classes
         self.images = _for_each_image(live_image, given)
         labels = _for_each_image(classes.labels, self.images)
-        sizes, counts = _sizes(self.images, image_sizes), [len(label) for label in labels]
+        images, counts = _sized(self.images, image_sizes), [len(label) for label in labels]
         if max(counts) > MAX_DETECTIONS_PER_IMAGE:
             limit = f"{MAX_DETECTIONS_PER_IMAGE:,}"
             raise InputError(
@@ -36,13 +37,13 @@ class LiveBatch:
         values.check_finite(corners, self._where)
         values.check_scores(scores, self._where)
         boxes = from_corners(corners)
-        values.check_boxes(boxes, self.image, sizes, self._where, given_as="xyxy")
+        values.check_boxes(boxes, self.image, images.sizes, self._where, given_as="xyxy")
         vectors = None
         if class_scores and any(image.class_scores is not None for image in self.images):
             vectors = np.concatenate(_for_each_image(self._vectors, self.images), dtype=np.float16)
             values.check_class_scores(vectors, self._where)
         self.detections = Detections(
-            images=Images.numbered(sizes),
+            images=images,
             classes=classes.classes,
             image=self.image,
             label=np.concatenate(labels),
@@ -84,21 +85,28 @@ def _for_each_image(read: Callable[[Any], Result], images: Sequence[Any]) -> lis
     return results
 
 
-def _sizes(images: list[LiveImage], image_sizes: Any) -> Array:
-    """(I, 2) width and height, from `image_sizes` or else from the objects."""
+def _sized(images: list[LiveImage], image_sizes: Any) -> Images:
+    """The images with their sizes, from `image_sizes` or else from the objects."""
     own = [image.size for image in images]
     if image_sizes is None and None not in own:
-        image_sizes = own
+        return _numbered(tuple(own))
     sizes = to_numpy(() if image_sizes is None else image_sizes, "image_sizes")
-    fits = sizes.size == 2 * len(images) and sizes.shape[-1] == 2
-    if not (fits and 0 < sizes.min() <= sizes.max() <= values.MAX_PIXELS):
+    if sizes.size != 2 * len(images) or sizes.shape[-1] != 2:
         raise InputError(
-            f"image_sizes needs a positive (height, width) for each image, and there are {len(own)}"
+            f"image_sizes needs a (height, width) for each image; there are {len(own)}"
         )
-    sizes = sizes.reshape(-1, 2)
-    for number, (size, stated) in enumerate(zip(own, sizes.tolist(), strict=True)):
-        if size is not None and list(size) != stated:
+    stated = tuple(map(tuple, sizes.reshape(-1, 2).tolist()))
+    for number, size in enumerate(own):
+        if size not in (None, stated[number]):
             raise InputError(
                 f"image {number}: its (height, width) is {size}, unlike in image_sizes"
             )
-    return sizes[:, ::-1].astype(np.float64)
+    return _numbered(stated)
+
+
+@lru_cache(maxsize=8)  # a camera gives the same size call after call
+def _numbered(heights_and_widths: tuple[tuple[float, float], ...]) -> Images:
+    sizes = np.array(heights_and_widths, np.float64)
+    if not 0 < sizes.min() <= sizes.max() <= values.MAX_PIXELS:
+        raise InputError("image_sizes needs a positive (height, width) for each image")
+    return Images.numbered(sizes[:, ::-1].copy())

@@ -103,7 +103,7 @@ class UltralyticsImage(ArrayImage):
         if result.boxes is None:
             raise InputError("the result has no upright boxes: give one of detect, segment or pose")
         super().__init__(result.boxes.data, widths=(6, 7))
-        self.result, self.size = result, result.orig_shape
+        self.result, self.size = result, tuple(result.orig_shape)
         self.names = list(map(result.names.get, self.numbers.tolist()))
 
     def class_names(self) -> Mapping[int, str]:
