@@ -66,8 +66,8 @@ def export_model(folder: Path, refine_boxes: bool = False) -> ExportedModel:
 
 def _stable_sort(self: Any, stable: bool = True, dim: int = -1, descending: bool = False) -> Any:
     """torch's exporter lacks this. ONNX's TopK keeps equal values in their order."""
-    length = op.Gather(op.Shape(self), op.Constant(value_ints=[dim]))
-    return op.TopK(self, length, axis=dim, largest=descending)
+    axis = dim % len(self.shape)
+    return op.TopK(self, op.Shape(self, start=axis, end=axis + 1), axis=axis, largest=descending)
 
 
 def _exact_sigmoid(self: Any) -> Any:

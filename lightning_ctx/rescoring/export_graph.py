@@ -40,17 +40,18 @@ class ClassLookup(nn.Module):
 
     numbers: Tensor
     positions: Tensor
+    from_end: Tensor
 
     def __init__(self, classes: Classes) -> None:
         super().__init__()
-        numbers, positions = torch.from_numpy(graph_labels(classes)).sort()
-        self.register_buffer("numbers", numbers)
-        self.register_buffer("positions", positions)
+        self.register_buffer("numbers", torch.from_numpy(graph_labels(classes)))
+        self.register_buffer("positions", torch.arange(len(classes)))
+        self.register_buffer("from_end", (self.positions - len(classes)).float())
 
     def forward(self, labels: Tensor) -> Tensor:
-        places = (labels[:, None] > self.numbers).sum(1)
-        known = self.numbers.index_select(0, places) == labels
-        return self.positions.index_select(0, torch.where(known, places, len(self.positions)))
+        # The product picks each label's own entry, or 0, faster than a search for it.
+        from_end = (labels[:, None] == self.numbers).float() @ self.from_end
+        return self.positions.index_select(0, from_end.long() + len(self.positions))
 
 
 class ImageGraph(nn.Module):
