@@ -59,13 +59,13 @@ class ExportedModel:
         self.session = _start_session(content, source)
         metadata = self.session.get_modelmeta().custom_metadata_map
         self.card = ModelCard.from_json(metadata.get(CARD_KEY, ""), source)
-        checksum = metadata.get(CHECKSUM_KEY, BLANK_CHECKSUM)
+        checksum = metadata.get(CHECKSUM_KEY) or BLANK_CHECKSUM
         if (
             checksum
             != sha256(content.replace(checksum.encode(), BLANK_CHECKSUM.encode())).hexdigest()
         ):
             raise damaged(source, "it has changed since `export` wrote it")
-        self.refines_boxes = metadata[REFINES_KEY] == "true"
+        self.refines_boxes = metadata.get(REFINES_KEY) == "true"
         self._labels = graph_labels(self.card.classes)
 
     @classmethod

@@ -49,10 +49,10 @@ def batch_of(detections):
     return ranked.batch(images, ranked.lengths(images), class_scores=False)
 
 
-def by_content(detections, opinions):
+def by_content(detections, prediction):
     """Identical rows may swap their answers, as one of them has to rank first."""
     keys = np.column_stack([detections.boxes, detections.label, detections.scores])
-    table = np.column_stack([keys, opinions.scores])
+    table = np.column_stack([keys, prediction.scores])
     return table[np.lexsort(table.T[::-1])]
 
 
@@ -60,12 +60,12 @@ def by_content(detections, opinions):
 @given(images=image_lists, random=st.randoms())
 def test_padding_and_row_order_change_no_score(networks, name, images, random):
     together = detections_of(images)
-    opinions = predict(networks[name], together, False)
-    assert np.isfinite(opinions.scores).all()
+    prediction = predict(networks[name], together, False)
+    assert prediction.scores.isfinite().all()
     for number, rows in enumerate(images):
         alone, mine = detections_of([random.sample(rows, len(rows))]), together.image == number
         assert by_content(alone, predict(networks[name], alone, False)) == pytest.approx(
-            by_content(together.take(mine), opinions.take(mine)), abs=1e-5
+            by_content(together.take(mine), prediction.take(mine)), abs=1e-5
         )
 
 
@@ -82,11 +82,11 @@ def test_only_relation_reads_the_other_rows(networks, name):
 
 def test_an_untrained_network_keeps_the_ranking_and_the_boxes():
     detections = detections_of(random_images(1, 9, 4))
-    opinions = predict(untrained("relation"), detections, False)
+    prediction = predict(untrained("relation"), detections, False)
     order = np.argsort(detections.scores, kind="stable")
-    rises = np.diff(opinions.scores[order]) > 1e-7
+    rises = np.diff(prediction.scores[order]) > 1e-7
     assert rises.tolist() == (np.diff(detections.scores[order]) > 0).tolist()
-    assert not opinions.shifts.any()
+    assert not prediction.shifts.any()
 
 
 def test_mirroring_reverses_the_sideways_drift_alone():
