@@ -21,10 +21,13 @@ class Matches:
     iou: Array  # (N,) a hit's IoU at the first threshold, else 0
 
 
-def most_rows(detections: Detections) -> int:
-    """The most rows that one class has on one image, which is what COCO's limit applies to."""
-    cell = detections.image * len(detections.classes) + detections.label
-    return int(np.unique(cell, return_counts=True)[1].max(initial=0))
+def most_rows(detections: Detections) -> Array:
+    """(C,) the most rows that each class has on one image: what COCO's limit applies to."""
+    classes = len(detections.classes)
+    cells, rows = np.unique(detections.image * classes + detections.label, return_counts=True)
+    most = np.zeros(classes, np.int64)
+    np.maximum.at(most, cells % classes, rows)
+    return most
 
 
 def match(

@@ -50,7 +50,8 @@ def evaluate(
     """
     if threshold is not None and not 0 <= threshold <= 1:
         raise InputError(f"the threshold must be from 0 to 1, not {threshold}")
-    enough = max(most_rows(detections), MAX_PER_IMAGE_AND_CLASS)  # a limit that cuts no row
+    crowding = most_rows(detections)
+    enough = int(crowding.max(initial=MAX_PER_IMAGE_AND_CLASS))  # a limit that cuts no row
     most = min(limit or enough, enough)
     precision, recall = coco_tables(annotations, detections, backend, most)
     ap = precision.mean(axis=1)  # (IoU, class, size)
@@ -76,11 +77,22 @@ def evaluate(
         outcomes = Outcomes.of(annotations, detections)
         figures |= {name: or_none(value) for name, value in outcomes.pooled(threshold).items()}
         per_class |= outcomes.per_class(threshold)
-    uncapped = None
-    if figures["AP"] is not None and most < enough:
-        ap_of_all = average_precision(annotations, detections, limit=None)
-        uncapped = ap_of_all if abs(ap_of_all - figures["AP"]) >= NOTABLE_CHANGE else None
+    uncapped = _uncapped_ap(annotations, detections, per_class["AP"], crowding > most)
     return Evaluation(figures, per_class, calibration, uncapped)
+
+
+def _uncapped_ap(
+    annotations: Annotations, detections: Detections, class_aps: Array, capped: Array
+) -> float | None:
+    """Only the (C,) `capped` classes are matched again."""
+    labels = np.flatnonzero(capped & ~np.isnan(class_aps)).tolist()
+    if not labels:
+        return None
+    aps = class_aps.copy()
+    part = annotations.on_classes(labels), detections.on_classes(labels)
+    aps[labels] = average_precision(*part, limit=None)  # their mean stands for each
+    uncapped = defined_mean(aps)
+    return uncapped if abs(uncapped - defined_mean(class_aps)) >= NOTABLE_CHANGE else None
 
 
 def class_records(

@@ -115,3 +115,12 @@ def test_another_limit_is_pycocotools_max_dets(backend, limit):
 def test_a_threshold_that_is_no_score_is_refused(threshold):
     with pytest.raises(InputError, match="from 0 to 1"):
         evaluate(*at_random(0), threshold=threshold)
+
+
+def test_the_uncapped_ap_is_given_only_where_the_cap_changes_it():
+    truth, detections = at_random(0, images=1, per_image=120)
+    detections = detections.take((detections.label != 1) | (detections.scores > 0.5))
+    assert (np.bincount(detections.label) > 100).tolist() == [True, False, True, False]
+    everything = evaluate(truth, detections, limit=None)
+    assert evaluate(truth, detections).uncapped_ap == pytest.approx(everything.figures["AP"])
+    assert everything.uncapped_ap is None
