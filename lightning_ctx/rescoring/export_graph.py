@@ -40,18 +40,18 @@ class ClassLookup(nn.Module):
 
     numbers: Tensor
     positions: Tensor
-    from_end: Tensor
+    from_end: Tensor  # (C, 1): some runtimes cannot multiply no rows by a plain vector
 
     def __init__(self, classes: Classes) -> None:
         super().__init__()
         self.register_buffer("numbers", torch.from_numpy(graph_labels(classes)))
         self.register_buffer("positions", torch.arange(len(classes)))
-        self.register_buffer("from_end", (self.positions - len(classes)).float())
+        self.register_buffer("from_end", (self.positions[:, None] - len(classes)).float())
 
     def forward(self, labels: Tensor) -> Tensor:
         # The product picks each label's own entry, or 0, faster than a search for it.
         from_end = (labels[:, None] == self.numbers).float() @ self.from_end
-        return self.positions.index_select(0, from_end.long() + len(self.positions))
+        return self.positions.index_select(0, from_end.squeeze(1).long() + len(self.positions))
 
 
 class ImageGraph(nn.Module):
