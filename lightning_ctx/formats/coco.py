@@ -94,12 +94,13 @@ def read_annotations(path: Path) -> AnnotationTable:
     rows = _rows(path, document)
     columns = _Columns(path, len(rows))
     area, crowd = np.empty(len(rows)), np.empty(len(rows), bool)
-    ignored = np.empty(len(rows), bool)
+    ignored = np.zeros(len(rows), bool)
     for span, block in json_rows.blocks(path, rows, _Object):
         columns.add(span, block, [row.image_id for row in block])
         area[span] = [row.area for row in block]  # None becomes NaN
         crowd[span] = [row.iscrowd for row in block]
-        ignored[span] = [row.ignore for row in block]
+        if any(flags := [row.ignore for row in block]):
+            ignored[span] = flags
     if count := np.count_nonzero(ignored & ~crowd):
         say(
             f'{path}: {count:,} objects with "ignore" count neither way, like crowds; '

@@ -13,7 +13,7 @@ import numpy as np
 
 from lightning_ctx.core.detections import Annotations, Array, Boxes
 from lightning_ctx.core.errors import InputError
-from lightning_ctx.core.geometry import from_corners, to_corners
+from lightning_ctx.core.geometry import from_centres, from_corners, to_corners
 from lightning_ctx.formats import evidence
 from lightning_ctx.formats.values import WANTED, Where
 
@@ -79,13 +79,13 @@ def _yolo_layouts(boxes: Array) -> Iterator[tuple[str, Array]]:
     as_written = np.hstack([boxes[:, :2] + boxes[:, 2:] / 2, boxes[:, 2:]])
     yield "measured from the top left corner", as_written
     yield "corners (xyxy)", from_corners(as_written)
-    yield "offset from labels that are measured from the top left", _as_centres(boxes)
+    yield "offset from labels that are measured from the top left", from_centres(boxes)
 
 
 def _layouts(boxes: Array, frames: Array) -> Iterator[tuple[str, Array]]:
     swapped = boxes[:, [1, 0, 3, 2]]
     yield "corners (xyxy)", from_corners(boxes)
-    yield "centres and sizes (cxcywh)", _as_centres(boxes)
+    yield "centres and sizes (cxcywh)", from_centres(boxes)
     yield "[y, x, height, width], with x and y swapped", swapped
     yield "corners with x and y swapped (yxyx)", from_corners(swapped)
     yield "for images of half the size", boxes * 2
@@ -98,10 +98,6 @@ def _layouts(boxes: Array, frames: Array) -> Iterator[tuple[str, Array]]:
         yield f"{size}, not scaled back", boxes * frames / side
         yield f"{size}, letterboxed and not scaled back", boxes * longest / side - padding
         yield f"{size}, padded and not scaled back", boxes * longest / side
-
-
-def _as_centres(boxes: Array) -> Array:
-    return np.hstack([boxes[:, :2] - boxes[:, 2:] / 2, boxes[:, 2:]])
 
 
 def _on_images(rows: Boxes, image: Array) -> Boxes:

@@ -1,6 +1,7 @@
 """Bytes, text and folder listings, within the limits on size."""
 
 import gzip
+import os
 import zlib
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
@@ -80,11 +81,13 @@ def not_utf8(path: Path) -> InputError:
 def listing(folder: Path, suffixes: Collection[str], nested: bool = False) -> list[Path]:
     """A folder's files of some kinds, in order. Hidden ones, like macOS's `._*`, are left out."""
     found = []
-    for path in sorted(folder.iterdir(), key=lambda path: path.name):
-        if path.name.startswith("."):
-            continue
-        if path.suffix.lower() in suffixes and not path.is_dir():
-            found.append(path)
-        elif nested and path.is_dir() and not folder.resolve().is_relative_to(path.resolve()):
-            found += listing(path, suffixes, nested)
+    with os.scandir(folder) as entries:
+        shown = [entry for entry in entries if not entry.name.startswith(".")]
+    for entry in sorted(shown, key=lambda entry: entry.name):
+        if entry.is_dir():
+            inner = folder / entry.name
+            if nested and not folder.resolve().is_relative_to(inner.resolve()):
+                found += listing(inner, suffixes, nested)
+        elif entry.name.lower().endswith(tuple(suffixes)):
+            found.append(folder / entry.name)
     return found

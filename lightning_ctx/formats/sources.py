@@ -45,7 +45,7 @@ def _kind(path: Path) -> str:
         raise InputError(f"{path}: no such file or folder")
     suffix = path.suffix.lower()
     if path.is_dir():
-        return "xml" if _row_files(path, ".xml") else "text"
+        return "xml" if _xml_files(path) else "text"
     if suffix in (".xml", ".txt"):
         raise InputError(f"{path}: give the folder that holds the {suffix} files, not one of them")
     if suffix in (".pkl", ".pth", ".pt"):
@@ -53,14 +53,21 @@ def _kind(path: Path) -> str:
     return "yaml" if suffix in YAML_SUFFIXES else "npz" if suffix == ".npz" else "json"
 
 
-def _row_files(folder: Path, suffix: str) -> list[Path]:
-    """With those of its subfolders, unless it is a whole data set's or run's folder."""
-    whole = any((folder / name).is_dir() for name in PARTS_OF_A_SET)
-    if suffix == ".xml":
-        return files.listing(folder, [suffix], nested=not whole)
-    found = text_rows.text_files(folder)
-    on_top = [path for path in found if len(path.parts) == len(folder.parts) + 1]
-    return on_top if whole or (not on_top and files.listing(folder, YAML_SUFFIXES)) else found
+def _is_whole_set(folder: Path) -> bool:
+    """The subfolders of a whole data set's or run's folder hold many things besides its rows."""
+    has_parts = any((folder / name).is_dir() for name in PARTS_OF_A_SET)
+    return has_parts or (folder / "data.yaml").is_file()
+
+
+def _xml_files(folder: Path) -> list[Path]:
+    on_top = files.listing(folder, [".xml"])
+    if _is_whole_set(folder) or (not on_top and text_rows.text_files(folder, nested=False)):
+        return on_top
+    return files.listing(folder, [".xml"], nested=True)
+
+
+def _text_files(folder: Path) -> list[Path]:
+    return text_rows.text_files(folder, nested=not _is_whole_set(folder))
 
 
 def class_list(path: Path | None) -> list[ClassEntry] | None:
@@ -78,7 +85,7 @@ def image_list(path: Path | None) -> list[ImageEntry]:
         case "json":
             return coco.read_images(path)
         case "xml":
-            return voc.read_annotations(path, _row_files(path, ".xml"), None).images
+            return voc.read_annotations(path, _xml_files(path), None).images
         case "yaml":
             return pictures.under_one_folder(data_yaml.val_pictures(path))
     raise InputError(f"{path}: holds no images")
@@ -96,7 +103,7 @@ def annotation_table(
         case "text":
             table = _text_labels(path, images, classes)
         case "xml":
-            table = voc.read_annotations(path, _row_files(path, ".xml"), class_list(classes))
+            table = voc.read_annotations(path, _xml_files(path), class_list(classes))
         case _:
             table = coco.read_annotations(path)
     if size := image_lists.size_in(images):
@@ -124,7 +131,7 @@ def _yaml_labels(path: Path, images: Path | None, classes: Path | None) -> Annot
 
 
 def _text_labels(folder: Path, images: Path | None, classes: Path | None) -> AnnotationTable:
-    paths, listed = _row_files(folder, ".txt"), class_list(classes)
+    paths, listed = _text_files(folder), class_list(classes)
     if not paths:
         raise InputError(f"{folder}: holds no VOC .xml or YOLO .txt files{_inside(folder)}")
     if kind := voc_text.kind_of(paths):
@@ -174,7 +181,7 @@ def detection_table(
             return archive.read_detections(path)
         case "xml" | "yaml":
             raise InputError(f"{path}: annotations, not detections; {SWAPPED}")
-    paths = _row_files(path, ".txt")
+    paths = _text_files(path)
     if not paths and any(not entry.name.startswith(".") for entry in path.iterdir()):
         raise InputError(f"{path}: holds no .txt files of detections{_inside(path)}")
     kind = voc_text.kind_of(paths, class_names)

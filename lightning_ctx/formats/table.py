@@ -98,6 +98,10 @@ class ClassEntry:
         return repr(self.number if self.name is None else self.name)
 
 
+def has_names(entries: list[ClassEntry]) -> bool:
+    return any(entry.name not in (None, str(entry.number)) for entry in entries)
+
+
 def counted_from_zero(listed: list[ClassEntry]) -> list[ClassEntry]:
     """A class list as YOLO numbers it: by position, and without Roboflow's parent category."""
     first, *rest = ordered = sorted(listed, key=lambda entry: entry.number or 0)

@@ -20,8 +20,8 @@ LINES_AT_ONCE = MAX_DETECTIONS_PER_IMAGE + 1
 _NO_ROWS = re.compile(r"(classes|readme(\..*)?)\.txt", re.IGNORECASE)
 
 
-def text_files(folder: Path) -> list[Path]:
-    found = files.listing(folder, [".txt"], nested=True)
+def text_files(folder: Path, nested: bool = True) -> list[Path]:
+    found = files.listing(folder, [".txt"], nested)
     return [path for path in found if not _NO_ROWS.fullmatch(path.name)]
 
 

@@ -54,7 +54,9 @@ def read_annotations(
         for number, element in enumerate(objects, 1):
             place = f"{path}, object {number}"
             names.append(_text(place, element, "name"))
-            corners.append([_number(place, element, f"bndbox/{corner}") for corner in CORNERS])
+            if (box := element.find("bndbox")) is None:
+                raise InputError(f"{place}: has no <bndbox>")
+            corners.append([_number(place, box, corner) for corner in CORNERS])
             flag = element.findtext("difficult", "").strip().lower()
             difficult.append(flag in ("1", "1.0", "true"))
 

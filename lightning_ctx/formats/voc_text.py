@@ -32,7 +32,7 @@ from lightning_ctx.formats.values import RELATIVE
 from lightning_ctx.formats.voc import classes_named, from_voc, to_voc
 
 Kind = Literal["devkit", "map_out detections", "map_out labels"]
-SAMPLE = 50  # files, and lines of each
+SAMPLE = 500  # lines
 CORNERS = 4
 _PREFIX = re.compile(r"(comp\d+\S*?_)?det_[^_]+_(?=.)", re.IGNORECASE)  # comp4_det_test_
 _DIFFICULT = re.compile(r"\sdifficult$", re.IGNORECASE)
@@ -56,21 +56,25 @@ def kind_of(paths: list[Path], class_names: Collection[str] = ()) -> Kind | None
     """None for YOLO rows, which are all numbers and hold no pixels."""
     if paths and all(_prefix(path).lower().startswith("comp") for path in paths):
         return "devkit"
-    first = next((text for path in paths for _, text in text_rows.lines(path)), "")
-    fields = _DIFFICULT.sub("", first).split()
-    if len(fields) <= CORNERS or not _are_numbers(fields[-CORNERS:]):
+    sampled = (text for path in paths for _, text in islice(text_rows.lines(path), SAMPLE))
+    texts = list(islice(sampled, SAMPLE))
+    rows = [_DIFFICULT.sub("", text).split() for text in texts]
+    rows = [row for row in rows if len(row) > CORNERS and _are_numbers(row[-CORNERS:])]
+    if not rows:
         return None
-    scored = len(fields) > CORNERS + 1 and _are_numbers(fields[-CORNERS - 1 :])
-    if scored and 0 <= float(fields[-CORNERS - 1]) <= 1 and min(map(float, fields[-2:])) > RELATIVE:
-        return "map_out detections" if _words_are_classes(paths, class_names) else "devkit"
-    if _are_numbers(fields[:1]) or max(map(float, fields[-CORNERS:])) <= RELATIVE:
+    in_pixels = any(min(map(float, row[-2:])) > RELATIVE for row in rows)
+    if not in_pixels and _are_numbers([row[0].replace(",", "") for row in rows]):
         return None
-    return "map_out detections" if scored and len(fields) == CORNERS + 2 else "map_out labels"
+    scores = [row[-CORNERS - 1] for row in rows if len(row) > CORNERS + 1]
+    if len(scores) < len(rows) or not _are_numbers(scores):
+        return None if _are_numbers([row[0] for row in rows]) else "map_out labels"
+    if _are_numbers(rows[0][:1]) and not any(0 <= float(score) <= 1 for score in scores):
+        return None  # YOLO rows in pixels
+    return "map_out detections" if _words_are_classes(paths, texts, class_names) else "devkit"
 
 
-def _words_are_classes(paths: list[Path], class_names: Collection[str]) -> bool:
+def _words_are_classes(paths: list[Path], texts: list[str], class_names: Collection[str]) -> bool:
     """Known names tell best. Failing those, images have digits in their names, and are many."""
-    texts = (text for path in paths[:SAMPLE] for _, text in islice(text_rows.lines(path), SAMPLE))
     words = {plain_name(text.rsplit(None, CORNERS + 1)[0]) for text in texts}
     stems = {plain_name(path.stem.removeprefix(_prefix(path))) for path in paths}
     known = {plain_name(name) for name in class_names if not name.isdigit()}

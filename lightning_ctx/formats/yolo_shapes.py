@@ -8,6 +8,7 @@ import numpy as np
 
 from lightning_ctx.core.detections import Array, expand_ranges
 from lightning_ctx.core.errors import InputError
+from lightning_ctx.core.geometry import from_centres
 from lightning_ctx.formats.text_rows import Rows
 from lightning_ctx.formats.values import MARGIN, RELATIVE, refuse
 
@@ -21,11 +22,6 @@ NO_CONFIDENCE = (
 NAME_THE_SHAPE = (
     "give --classes a data.yaml that has `kpt_shape` for keypoints, or `task: segment` for polygons"
 )
-
-
-def from_centres(boxes: Array) -> Array:
-    with np.errstate(all="ignore"):  # infinite numbers are refused later, by row
-        return np.hstack([boxes[:, :2] - boxes[:, 2:] / 2, boxes[:, 2:]])
 
 
 def label_boxes(rows: Rows, keypoint_numbers: int | None) -> Array:
@@ -55,6 +51,8 @@ def detection_boxes(rows: Rows, keypoint_numbers: int | None) -> tuple[Array, Ar
     """(N, 4) xywh, each row's column of confidence, and whether it is a polygon."""
     _refuse_non_finite(rows)
     length = rows.columns - 2 - _has_track_id(rows)
+    if keypoint_numbers and not (np.abs(length - BOX - keypoint_numbers) <= 1).any():
+        keypoint_numbers = None  # the labels have keypoints, and this detector does not
     if (shapes := _alike(rows, length)) is not None and not keypoint_numbers:
         keypoint_numbers = _keypoints_among_detections(rows, shapes, keypoint_numbers is None)
     polygon = (length != BOX) & (not keypoint_numbers)
@@ -168,7 +166,8 @@ def _unclear(rows: Rows) -> InputError:
 
 
 def _boxes(rows: Rows, length: Array, polygon: Array) -> Array:
-    boxes = from_centres(rows.span(1, BOX))
+    with np.errstate(all="ignore"):  # numbers near the largest float are refused below
+        boxes = from_centres(rows.span(1, BOX))
     boxes[polygon] = 0
     drawn = polygon & (length > 0)
     if drawn.any():

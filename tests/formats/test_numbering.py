@@ -115,3 +115,16 @@ def test_live_names_win_over_numbers(files):
     assert formats.places_by_name(model, names) == {0: 2, 2: 0}
     nameless = Classes((0, 1), ("0", "1"), (None, None))
     assert formats.places_by_name(nameless, names) == {0: 0, 1: 1}
+
+
+def test_a_list_with_ids_settles_the_doubt(files):
+    model = files.read(None, saved(files, "text", files.results))[1].classes
+    some = [row for row in files.results if row["category_id"] in (2, 3)]
+    read = rescored(files, saved(files, "8.3.100", some), model, classes=files.annotations)
+    assert read == content(files.read(None, some)[1])
+
+
+def test_a_file_with_names_says_nothing_of_the_detectors_order(files):
+    model = files.read(None, files.coco | {"annotations": files.results})[1].classes
+    with pytest.raises(InputError, match="--classes"):
+        rescored(files, saved(files, "text", files.results), model)

@@ -13,7 +13,6 @@ from lightning_ctx.formats.join.classes import (
     check_synonyms,
     describe,
     entries_of,
-    has_names,
     match_classes,
     to_classes,
     with_detector_names,
@@ -27,6 +26,7 @@ from lightning_ctx.formats.table import (
     ImageEntry,
     Table,
     as_key,
+    has_names,
     stem,
 )
 

@@ -12,22 +12,22 @@ from lightning_ctx.formats import checks, evidence
 from lightning_ctx.formats.evidence import Votes
 from lightning_ctx.formats.join.synonyms import borne_out, with_synonyms
 from lightning_ctx.formats.numbering import (
+    ASK_FOR_CLASSES,
     COCO_IDS,
     Numbering,
     live_numbers,
-    ultralytics_numberings,
-    yolo_numbers,
+    numbering_by_form,
 )
 from lightning_ctx.formats.table import (
     ClassEntry,
     DetectionTable,
     Table,
     counted_from_zero,
+    has_names,
     plain_name,
 )
 
 ENOUGH_VOTES = 10
-ASK_FOR_CLASSES = "list the detector's classes in its own order with --classes"
 
 
 def to_classes(path: Path, entries: list[ClassEntry]) -> tuple[Classes, Array]:
@@ -55,10 +55,6 @@ def entries_of(classes: Classes) -> list[ClassEntry]:
         ClassEntry(id, None if name == str(id) else name)
         for id, name in zip(classes.ids, classes.names, strict=True)
     ]
-
-
-def has_names(entries: list[ClassEntry]) -> bool:
-    return any(entry.name not in (None, str(entry.number)) for entry in entries)
 
 
 def by_name(entries: list[ClassEntry], classes: Classes) -> Array:
@@ -197,7 +193,11 @@ def match_classes(
         if None in numbers:
             numbering = Numbering("by name", known[0].numbers if known else classes.ids)
     elif votes is None:
-        numbering = _without_objects(table, used, classes, listed if named else None)
+        from_zero = own_ids = None
+        if listed and named:
+            from_zero = _listed_numberings(classes, counted_from_zero(listed))[0].numbers
+            own_ids = _listed_numberings(classes, listed)[0]
+        numbering = numbering_by_form(table, used, classes, from_zero, own_ids)
         places = numbering.places(entries)
     else:
         if listed and named:
@@ -226,57 +226,6 @@ def match_classes(
             f"among {owner} classes ({shown}); {remedy}"
         )
     return places, numbering
-
-
-def _without_objects(
-    table: DetectionTable, used: Array, model: Classes, listed: list[ClassEntry] | None
-) -> Numbering:
-    """The numbering that follows from the file's form and the one that the model was fitted on."""
-
-    def complete(options: list[Numbering]) -> list[Numbering]:
-        found = {option.places(table.classes)[used].tobytes(): option for option in options[::-1]}
-        return [one for one in found.values() if (one.places(table.classes)[used] >= 0).all()]
-
-    fitted = Numbering("as at fitting", model.detector_ids or model.ids)
-    if not used.any():
-        return fitted
-    rule, from_zero = "in the model's order", yolo_numbers(model)
-    if listed:
-        rule = "by --classes"
-        from_zero = _listed_numberings(model, counted_from_zero(listed))[0].numbers
-    if from_zero is None:
-        if table.relative or table.names_files:
-            raise InputError(
-                f"{table.path}: YOLO numbers classes by their place in a list, and the detections "
-                f"that the model was fitted on did not; {ASK_FOR_CLASSES}"
-            )
-        return fitted
-    forms = ultralytics_numberings(rule, from_zero)
-    if table.relative:
-        return forms["ultralytics from 0"]
-    if not (listed or table.names_files) and model.fitted_on in ("ids", "names"):
-        return fitted
-
-    options = list(forms.values())
-    if table.names_files:  # releases that write `file_name` count from 1
-        coco = max(from_zero) + 1 == len(COCO_IDS)
-        options = options[1 : 3 if coco else 2]
-        options = options if complete(options) else [forms["ultralytics from 0"]]
-    elif listed and listed != counted_from_zero(listed):  # a list with ids of its own
-        options.insert(0, _listed_numberings(model, listed)[0])
-        if complete(options[:1]) and fitted.numbers not in [one.numbers for one in options]:
-            return options[0]
-    as_fitted = model.fitted_on not in ("yolo text", "names")
-    if as_fitted and fitted.numbers in [one.numbers for one in options] and complete([fitted]):
-        return fitted
-    possible = complete(options)
-    if len(possible) > 1:
-        raise InputError(
-            f"{table.path}: cannot tell whether its classes are numbered {possible[-1].rule} or "
-            f"{possible[0].rule}; fit on detections in this form, or give --classes a COCO file "
-            "whose categories have these ids"
-        )
-    return possible[0] if possible else fitted if as_fitted and not listed else options[0]
 
 
 def _choose(

@@ -7,9 +7,15 @@ import numpy as np
 
 from lightning_ctx.core.detections import MAX_CLASSES, Annotations, Detections
 from lightning_ctx.core.errors import InputError, say
-from lightning_ctx.formats.join.classes import by_name, has_names, to_classes
+from lightning_ctx.formats.join.classes import by_name, to_classes
 from lightning_ctx.formats.join.images import AMBIGUOUS, MISSING, ImageIndex
-from lightning_ctx.formats.table import AnnotationTable, ClassEntry, DetectionTable, ImageEntry
+from lightning_ctx.formats.table import (
+    AnnotationTable,
+    ClassEntry,
+    DetectionTable,
+    ImageEntry,
+    has_names,
+)
 
 
 def on_listed(table: AnnotationTable, path: Path, listed: list[ImageEntry]) -> AnnotationTable:
