@@ -22,6 +22,7 @@ BEYOND_DOUBT = 0.65  # mean IoU with an object, a miss counting 0
 FAR_BETTER = 1.5
 OFTEN = 0.25
 HALF = 0.5
+ALIKE = 0.4  # the share of objects that other images' objects cover, as in a short clip
 SHUFFLES, DEVIATIONS = 8, 2.5
 STRIDE = 32  # networks' input sides are multiples of it
 USUAL_SIDE = 640
@@ -37,7 +38,7 @@ class Sample:
         near = self.rows.image[:, None] + (-1, 0, 1)
         self.objects = annotations.take(np.isin(annotations.image, near) & ~annotations.crowd)
 
-        self.findable = int(np.isin(self.objects.image, self.rows.image).sum())
+        self.findable = self.objects.take(np.isin(self.objects.image, self.rows.image))
 
     def found_by(self, rows: Boxes) -> Array:
         """Each object's best IoU with a box on it, else 0: copies of a box add nothing."""
@@ -51,9 +52,10 @@ def refuse_other_readings(sample: Sample, where: Where, relative: bool) -> None:
     if not sample.in_doubt:
         return
     rows, own = sample.rows, sample.found_by(sample.rows)
-    tried = [(sample.found_by(read), cause, read) for cause, read in _readings(rows, relative)]
+    readings = [*_on_neighbours(rows, relative), *_in_other_layouts(rows, relative)]
+    tried = [(sample.found_by(read), cause, read) for cause, read in readings]
     other, cause, read = max(tried, key=lambda one: one[0].sum())
-    often = np.count_nonzero(other) >= OFTEN * min(len(rows), sample.findable)
+    often = np.count_nonzero(other) >= OFTEN * min(len(rows), len(sample.findable))
     if often and other.sum() >= FAR_BETTER * own.sum() and evidence.clearly_better(other, own):
         row = int(np.argmax(evidence.nearest_objects(read, sample.objects)[1] - sample.overlap))
         raise InputError(
@@ -62,13 +64,14 @@ def refuse_other_readings(sample: Sample, where: Where, relative: bool) -> None:
         )
 
 
-def _readings(rows: Boxes, relative: bool) -> Iterator[tuple[str, Boxes]]:
-    """What the boxes would be if the file had each of the usual faults."""
-    for step in -1, 1:
-        cause = "seem to be for the next or previous image: are the image ids off by one?"
+def _on_neighbours(rows: Boxes, relative: bool) -> Iterator[tuple[str, Boxes]]:
+    for step, side in (-1, "previous"), (1, "next"):
         image = np.clip(rows.image + step, 0, len(rows.images) - 1)
         moved = _on_images(rows, image) if relative else replace(rows, image=image)
-        yield f"{cause} ({step:+})", moved
+        yield f"seem to be for the {side} image, with image ids off by one", moved
+
+
+def _in_other_layouts(rows: Boxes, relative: bool) -> Iterator[tuple[str, Boxes]]:
     frames = np.tile(rows.images.sizes[rows.image], 2)
     for layout, boxes in _yolo_layouts(rows.boxes) if relative else _layouts(rows.boxes, frames):
         wanted = "`cx cy w h`, from the centre" if relative else f"{WANTED['xywh']} of the image"
@@ -106,35 +109,34 @@ def _on_images(rows: Boxes, image: Array) -> Boxes:
     return replace(rows, image=image, boxes=rows.boxes * np.tile(scale, 2))
 
 
-def refuse_chance(sample: Sample, path: Path) -> None:
-    """Chance is what the boxes find on shuffled images.
-
-    Where all images look alike, as from a fixed camera, that is much. So it is also enough to find
-    half of what there is, or far more than the mirrored boxes do.
-    """
-    rows = sample.rows
+def _found_when_shuffled(sample: Sample, rows: Boxes, times: int) -> list[int]:
+    """How many objects the rows find with each image's rows moved to another image."""
     images, place = np.unique(rows.image, return_inverse=True)
-    enough = len(rows) >= FEWEST_BOXES and sample.findable >= FEWEST_OBJECTS
-    if not sample.in_doubt or not enough:
+    random, counts = np.random.default_rng(0), []
+    for _ in range(times):
+        order, others = random.permutation(len(images)), np.empty_like(images)
+        others[order] = images[np.roll(order, 1)]
+        counts.append(int(np.count_nonzero(sample.found_by(_on_images(rows, others[place])))))
+    return counts
+
+
+def refuse_chance(sample: Sample, path: Path) -> None:
+    """Chance is what the boxes find on shuffled images. It says nothing where those look alike."""
+    rows, objects = sample.rows, sample.findable
+    if len(rows) < FEWEST_BOXES or len(objects) < FEWEST_OBJECTS:
+        return
+    if np.mean(sample.overlap > 0) >= HALF:
         return
     found = np.count_nonzero(sample.found_by(rows))
-    if np.mean(sample.overlap > 0) >= HALF or found >= HALF * sample.findable:
+    few_images = len(np.unique(rows.image)) < FEWEST_IMAGES
+    if found >= HALF * len(objects) or (found and few_images):
         return
-    if found and len(images) < FEWEST_IMAGES:  # too few to shuffle
-        return
-    random, counts = np.random.default_rng(0), []
-    for _ in range(SHUFFLES):
-        order = random.permutation(len(images))
-        others = np.empty_like(images)
-        others[order] = images[np.roll(order, 1)]
-        counts.append(np.count_nonzero(sample.found_by(_on_images(rows, others[place]))))
+    counts = _found_when_shuffled(sample, rows, SHUFFLES)
     by_chance = float(np.mean(counts))
-    mirrored = rows.boxes.copy()
-    mirrored[:, 0] = rows.images.sizes[rows.image, 0] - mirrored[:, 0] - mirrored[:, 2]
-    in_mirror = np.count_nonzero(sample.found_by(replace(rows, boxes=mirrored)))
-    knows_the_scene = found >= OFTEN * len(rows) and found >= 2 * in_mirror
-    margin = max(DEVIATIONS * math.sqrt(by_chance + 1), OFTEN * by_chance)
-    if found < by_chance + margin and not knows_the_scene:
+    deviation = max(math.sqrt(by_chance + 1), float(np.std(counts, ddof=1)))
+    if found >= by_chance + max(DEVIATIONS * deviation, OFTEN * by_chance):
+        return
+    if few_images or _found_when_shuffled(sample, objects, 1)[0] < ALIKE * len(objects):
         raise InputError(
             f"{path}: the {len(rows):,} surest boxes find {found:,} objects, and by chance, on "
             f"shuffled images, {by_chance:,.0f}; are they for another split with the same file "

@@ -8,7 +8,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from lightning_ctx.core.detections import Images
 from lightning_ctx.core.errors import InputError
 from lightning_ctx.formats.files import listing
 from lightning_ctx.formats.table import ImageEntry, stem
@@ -72,9 +71,3 @@ def with_size(image: ImageEntry) -> ImageEntry:
         if "exif" in picture.info and picture.getexif().get(_ORIENTATION) in _ON_ITS_SIDE:
             width, height = height, width
     return replace(image, width=width, height=height)
-
-
-def image_file(source: Path, images: Images, position: int) -> Path | None:
-    from lightning_ctx.formats import sources  # until report/ imports it from `formats`
-
-    return sources.image_file(source, images, position)

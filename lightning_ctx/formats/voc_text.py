@@ -66,7 +66,8 @@ def kind_of(paths: list[Path], class_names: Collection[str] = ()) -> Kind | None
     if not in_pixels and _are_numbers([row[0].replace(",", "") for row in rows]):
         return None
     scores = [row[-CORNERS - 1] for row in rows if len(row) > CORNERS + 1]
-    if len(scores) < len(rows) or not _are_numbers(scores):
+    scores = [score for score in scores if _are_numbers([score])]
+    if 2 * len(scores) <= len(rows):
         return None if _are_numbers([row[0] for row in rows]) else "map_out labels"
     if _are_numbers(rows[0][:1]) and not any(0 <= float(score) <= 1 for score in scores):
         return None  # YOLO rows in pixels

@@ -102,3 +102,21 @@ def test_a_bad_file_gives_one_line_and_no_output(files, model, monkeypatch, comm
         message = refusal(monkeypatch, command, *given, "--out", files.folder / out[command])
         assert str(path) in message and cause in message
         assert set(files.folder.iterdir()) == before
+
+
+def test_one_size_or_a_list_for_images(files, model):
+    files.coco["images"] = changed(files.coco["images"], width=320, height=240)
+    labels = forms.save_yolo(files.folder / "labels", files.coco, files.coco["annotations"])
+    files.resave()
+    evaluate = ["evaluate", "--json", "--detections", files.detections, "--annotations"]
+    expected = json.loads(run(*evaluate, files.annotations))["AP"]
+    assert json.loads(run(*evaluate, labels, "--images", "320x240"))["AP"] == pytest.approx(
+        expected
+    )
+    pictures = forms.save_pictures(files.folder / "pictures", files.coco).iterdir()
+    outputs = set()
+    for images in "320x240", forms.save_names(files.folder / "all.txt", pictures):
+        out = files.folder / "out.json"
+        run("rescore", model, files.detections, "--images", images, "--out", out)
+        outputs.add(out.read_text())
+    assert len(outputs) == 1
