@@ -126,11 +126,10 @@ class MessageRound(nn.Module):
 class Relation(Network, key="relation"):
     """The default network. docs/relation.md lists what it reads and gives.
 
-    >>> network = Relation(
-    ...     classes=80, width=64, edge_width=32, neighbours=8, rounds=1,
-    ...     overlaps=True, scene=True, company=True,
-    ... )
-    >>> prediction = network.read(network(batch), batch)
+    Example:
+        parts = {"overlaps": True, "scene": True, "company": True}
+        network = Relation(80, width=64, edge_width=32, neighbours=8, rounds=1, **parts)
+        prediction = network.predict(batch)
     """
 
     top = None

@@ -72,7 +72,8 @@ def _stable_sort(self: Any, stable: bool = True, dim: int = -1, descending: bool
 
 def _exact_sigmoid(self: Any) -> Any:
     """ONNX Runtime's own is off by 1e-7 however small the result, which a logit then magnifies."""
-    return op.Reciprocal(op.Add(op.Exp(op.Neg(self)), op.Constant(value_float=1.0)))
+    one: Any = op.Constant(value_float=1.0)
+    return op.Reciprocal(op.Add(op.Exp(op.Neg(self)), one))
 
 
 def _trace(graph: ImageGraph) -> onnx_ir.Model:

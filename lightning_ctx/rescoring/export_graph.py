@@ -55,7 +55,7 @@ class ClassLookup(nn.Module):
 
 
 class ImageGraph(nn.Module):
-    """Takes and gives the rows of one image in any order, with no branch on their number or values.
+    """Takes and gives the rows of one image in any order, as the exported file does.
 
     Example:
         graph = ImageGraph(card, network, refine_boxes=False)
@@ -83,11 +83,8 @@ class ImageGraph(nn.Module):
             scores, shifts, _ = self.blender(prediction, boxes, scores, labels, least)
             if shifts is not None:
                 boxes = boxes + shifts
-        return (
-            scores.clone(),
-            boxes.clone(),
-            reaches(scores, self.thresholds.index_select(0, labels)),
-        )
+        keep = reaches(scores, self.thresholds.index_select(0, labels))
+        return scores.clone(), boxes.clone(), keep  # no output may be an input itself
 
     def predict(
         self, boxes: Tensor, scores: Tensor, labels: Tensor, image_size: Tensor

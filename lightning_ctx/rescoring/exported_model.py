@@ -86,7 +86,7 @@ class ExportedModel:
         corners = to_corners(detections.boxes).astype(np.float32)
         scores, labels = detections.scores.astype(np.float32), self._labels[detections.label]
         sizes = detections.images.sizes[:, ::-1].astype(np.float32)
-        if len(sizes) == 1:  # a live call, where grouping would add a tenth to the time
+        if len(sizes) == 1:  # a live call, which needs no grouping
             new_scores, new_corners, _ = self.run(corners, scores, labels, sizes[0])
         else:
             new_scores, new_corners = np.empty_like(scores), np.empty_like(corners)

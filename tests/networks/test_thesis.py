@@ -36,7 +36,6 @@ config = cache(compose_config)
 
 def untrained(name):
     settings = config(name)["model"]["network"]
-    settings = settings | {"pooling": "mean"} if name == "pairwise_mlp" else settings
     return build_network(CLASSES, **settings).eval().requires_grad_(False)
 
 
