@@ -13,9 +13,9 @@ from PIL import ImageOps
 
 from lightning_ctx.core.detections import Array
 from lightning_ctx.core.errors import InputError
+from lightning_ctx.core.geometry import from_centres
 from lightning_ctx.detect.loading import load, trained_classes
 from lightning_ctx.formats import pictures
-from lightning_ctx.formats.yolo import from_centres
 
 Inputs = Any  # transformers' BatchFeature: `pixel_values`, and perhaps `pixel_mask`
 

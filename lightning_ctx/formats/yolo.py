@@ -6,7 +6,6 @@ import numpy as np
 
 from lightning_ctx.core.detections import Array
 from lightning_ctx.core.errors import InputError, say
-from lightning_ctx.core.geometry import from_centres
 from lightning_ctx.formats import text_rows
 from lightning_ctx.formats.table import (
     AnnotationTable,
@@ -17,8 +16,6 @@ from lightning_ctx.formats.table import (
 )
 from lightning_ctx.formats.values import refuse
 from lightning_ctx.formats.yolo_shapes import detection_boxes, label_boxes
-
-__all__ = ["from_centres", "read_annotations", "read_detections"]
 
 
 def read_annotations(

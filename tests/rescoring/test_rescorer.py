@@ -2,7 +2,10 @@
 
 import copy
 import pickle
+import subprocess
+import sys
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -194,3 +197,14 @@ def test_a_wrong_call_is_named(rescorer, given, size, message):
 def test_one_odd_but_honest_box_passes(rescorer, box):
     result = rescorer(np.array([[*box, 0.5, 1]]), SIZE)
     assert result[0, :4].tolist() == box and 0 < result[0, 4] < 1
+
+
+def test_an_exported_model_in_a_live_call_imports_no_torch():
+    pytest.importorskip("onnxruntime")
+    code = (
+        "import sys, numpy as np; from lightning_ctx import Rescorer;"
+        "rescorer = Rescorer.load('tests/stored/onnx-1/model.onnx');"
+        "rescorer(np.array([[4, 5, 30, 40, 0.6, 1]]), (128, 128));"
+        "assert not {'torch', 'ultralytics', 'supervision'} & set(sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", code], cwd=Path(__file__).parents[2], check=True)
