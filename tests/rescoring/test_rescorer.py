@@ -204,7 +204,7 @@ def test_an_exported_model_in_a_live_call_imports_no_torch():
     code = (
         "import sys, numpy as np; from lightning_ctx import Rescorer;"
         "rescorer = Rescorer.load('tests/stored/onnx-1/model.onnx');"
-        "rescorer(np.array([[4, 5, 30, 40, 0.6, 1]]), (128, 128));"
+        "rescorer(np.array([[4, 5, 30, 40, 0.6, 1]]), (128, 128), refine_boxes=True);"
         "assert not {'torch', 'ultralytics', 'supervision'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], cwd=Path(__file__).parents[2], check=True)
