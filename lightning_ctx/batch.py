@@ -52,6 +52,7 @@ class Batch(Tensors):
     class_scores: Tensor | None = None  # (B, N, C) float16
     targets: Targets | None = None
     mirrored: Tensor | None = None  # (B,) True for images that training has flipped
+    members: Tensor | None = None  # (B, N, M, 6) of linked rows; see core/members.py
     share: float = 1.0  # what scales the batch's summed loss; see data/loaders.py
 
     def class_vectors(self, classes: int) -> Tensor:
@@ -112,6 +113,7 @@ class Ranked:
             rows=padding.fill(padding.rows, np.int64),
             lengths=lengths,
             class_scores=None if vectors is None else padding.take(vectors, np.float16),
+            members=None if source.members is None else padding.take(source.members, np.float32),
         )
 
 

@@ -7,6 +7,7 @@ Boxes are xywh in pixels.
 from __future__ import annotations
 
 from dataclasses import dataclass, field, fields, replace
+from decimal import ROUND_FLOOR, Context
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -16,6 +17,7 @@ Array = NDArray[Any]
 
 MAX_DETECTIONS_PER_IMAGE = 5_000
 MAX_CLASSES = 10_000
+HIGHEST_FLOOR = 0.99  # leaves room above it where every score is 1
 IMAGES_AT_ONCE = 2_000  # where a large set is worked through in parts
 
 # The form of the detections that gave a model its class numbers. "ids" is any list of results.
@@ -53,12 +55,16 @@ class Images:
     file_names: Array  # (I,) str, "" where unknown
     sizes: Array  # (I, 2) float64: width, height
     groups: Array  # (I,) int64: equal for near copies, such as the frames of one video
+    frames: Array | None = (
+        None  # (I,) int64 from 0, for video: the next frame of a group has 1 more
+    )
 
     def __len__(self) -> int:
         return len(self.ids)
 
     def take(self, index: Array) -> Images:
-        return Images(*(getattr(self, column.name)[index] for column in fields(self)))
+        taken = {name: column[index] for name, column in vars(self).items() if column is not None}
+        return Images(**taken)
 
     @classmethod
     def numbered(cls, sizes: Array) -> Images:
@@ -120,6 +126,25 @@ class Detections(Boxes):
 
     scores: Array  # (N,) float64
     class_scores: Array | None = None  # (N, C) float16, columns as in `classes`
+    members: Array | None = None  # (N, M, 6) once linked; see members.py
+
+    def reaching(self, score: float) -> Array:
+        """(N,) bool, in float32, so that 0.1 reaches 0.1 whichever way it was stored."""
+        return self.scores.astype(np.float32) >= np.float32(score)
+
+    def floor(self) -> float:
+        """Where the detector's output was cut: its lowest score, rounded down to two digits."""
+        lowest = str(self.scores.min(initial=HIGHEST_FLOOR))
+        return float(Context(prec=2, rounding=ROUND_FLOOR).create_decimal(lowest))
+
+    def followed_by(self, more: Detections) -> Self:
+        """These rows and then those, which are on the same images and classes."""
+        joined: dict[str, Any] = {
+            name: np.concatenate([column, getattr(more, name)])
+            for name, column in vars(self).items()
+            if isinstance(column, np.ndarray)
+        }
+        return replace(self, **joined)
 
     def on_classes(self, index: list[int]) -> Self:
         part = super().on_classes(index)

@@ -24,8 +24,8 @@ def from_centres(boxes: Array) -> Array:
 
 def iou(boxes: Array, others: Array, crowd: Array | bool = False) -> Array:
     """IoU of boxes that broadcast. Against a crowd it is the share of the box inside the crowd."""
-    x, y, w, h = np.moveaxis(boxes, -1, 0)
-    other_x, other_y, other_w, other_h = np.moveaxis(others, -1, 0)
+    x, y, w, h = (boxes[..., column] for column in range(4))
+    other_x, other_y, other_w, other_h = (others[..., column] for column in range(4))
     width = np.minimum(x + w, other_x + other_w) - np.maximum(x, other_x)
     height = np.minimum(y + h, other_y + other_h) - np.maximum(y, other_y)
     shared = np.maximum(width, 0.0) * np.maximum(height, 0.0)
@@ -44,6 +44,25 @@ class Overlaps:
     def take(self, index: Array) -> "Overlaps":
         return Overlaps(self.row[index], self.object[index], self.iou[index])
 
+    def one_to_one(self, merit: Array) -> "Overlaps":
+        """The pairs that stand when the best one of a free row and a free object is taken in turn.
+
+        Of pairs with equal `merit`, the earlier one goes first.
+        """
+        order = np.argsort(-merit, kind="stable")
+        row, target = self.row[order], self.object[order]
+        rows, objects = row.max(initial=0) + 1, target.max(initial=0) + 1
+        left, taken = np.arange(len(order)), np.zeros(len(order), bool)
+        while len(left):
+            # A pair that is the best of both its row and its object would win in any order.
+            best_of_row, best_of_object = np.full(rows, len(order)), np.full(objects, len(order))
+            np.minimum.at(best_of_row, row[left], left)
+            np.minimum.at(best_of_object, target[left], left)
+            rivals = best_of_row[row[left]], best_of_object[target[left]]
+            taken[left[(rivals[0] == left) & (rivals[1] == left)]] = True
+            left = left[~(taken[rivals[0]] | taken[rivals[1]])]
+        return self.take(np.sort(order[taken]))
+
     def best(self, rows: int) -> tuple[Array, Array]:
         """Each row's most overlapped object (-1 for none), and that IoU: (rows,) each."""
         order = np.argsort(self.iou, kind="stable")
@@ -52,26 +71,39 @@ class Overlaps:
         return np.append(self.object[order], -1)[winner], np.append(self.iou[order], 0.0)[winner]
 
 
-def overlaps(boxes: Boxes, annotations: Annotations, least: float, same_class: bool) -> Overlaps:
-    """Every pair of a box and an object with an IoU of `least` or more."""
-    found = [(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0))]
-    for row, target in _candidates(boxes, annotations, same_class):
-        overlap = iou(boxes.boxes[row], annotations.boxes[target], annotations.crowd[target])
+def overlaps(boxes: Boxes, objects: Boxes, least: float, same_class: bool) -> Overlaps:
+    """Every pair of a box and an object of its image with an IoU of `least` or more."""
+
+    def cells(rows: Boxes) -> Array:
+        return rows.image * len(rows.classes) + rows.label if same_class else rows.image
+
+    crowd = objects.crowd if isinstance(objects, Annotations) else None
+    return overlapping_pairs(boxes.boxes, cells(boxes), objects.boxes, cells(objects), least, crowd)
+
+
+def overlapping_pairs(
+    boxes: Array,
+    cells: Array,
+    objects: Array,
+    object_cells: Array,
+    least: float,
+    crowd: Array | None = None,
+) -> Overlaps:
+    """The same for plain columns: only a box and an object of equal cell are compared."""
+    found = []
+    for row, target in _candidates(cells, object_cells):
+        on_crowd = False if crowd is None else crowd[target]
+        overlap = iou(boxes.take(row, axis=0), objects.take(target, axis=0), on_crowd)
         near = overlap >= least
         found.append((row[near], target[near], overlap[near]))
     return Overlaps(*(np.concatenate(column) for column in zip(*found, strict=True)))
 
 
-def _candidates(
-    boxes: Boxes, annotations: Annotations, same_class: bool
-) -> Iterator[tuple[Array, Array]]:
-    def cell(rows: Boxes) -> Array:
-        return rows.image * len(rows.classes) + rows.label if same_class else rows.image
-
-    order = np.argsort(cell(annotations), kind="stable")
-    cells, wanted = cell(annotations)[order], cell(boxes)
-    starts = np.searchsorted(cells, wanted)
-    counts = np.searchsorted(cells, wanted, side="right") - starts
+def _candidates(cells: Array, object_cells: Array) -> Iterator[tuple[Array, Array]]:
+    order = np.argsort(object_cells, kind="stable")
+    sorted_cells = object_cells[order]
+    starts = np.searchsorted(sorted_cells, cells)
+    counts = np.searchsorted(sorted_cells, cells, side="right") - starts
     cuts = np.searchsorted(np.cumsum(counts), np.arange(PAIRS_AT_ONCE, counts.sum(), PAIRS_AT_ONCE))
-    for rows in np.split(np.arange(len(boxes)), cuts):
+    for rows in np.split(np.arange(len(cells)), cuts):
         yield np.repeat(rows, counts[rows]), order[expand_ranges(starts[rows], counts[rows])]

@@ -5,7 +5,7 @@ import re
 import shutil
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import cache
 from importlib import import_module
 from pathlib import Path
@@ -159,7 +159,7 @@ def _open(entry: Path, key: str) -> LabelledSet:
         groups.setdefault(prefix, {})[name] = (
             np.empty(shape, dtype) if column is None else np.asarray(column)
         )
-    images = Images(*(groups["images"][field.name] for field in fields(Images)))
+    images = Images(**groups["images"])
     detections = Detections(images, index.classes, **groups["detections"])
     return LabelledSet(
         Annotations(images, index.classes, **groups["annotations"]),

@@ -15,6 +15,7 @@ import torch
 from lightning_ctx.batch import Batch, like_length_groups
 from lightning_ctx.core.detections import Array
 from lightning_ctx.core.errors import InputError
+from lightning_ctx.core.members import OFFSETS
 from lightning_ctx.core.recipe import Recipe
 from lightning_ctx.data.labelled import Split
 from lightning_ctx.networks.base import Network
@@ -148,6 +149,9 @@ def _batch(split: Split, group: Array, lengths: Array, class_scores: bool) -> Ba
 def _mirror(batch: Batch, which: torch.Tensor) -> None:
     assert batch.targets is not None
     batch.mirrored = which
+    if batch.members is not None:
+        across = batch.members[..., OFFSETS][..., ::2]  # a view of the left and right sides
+        across[which] = -across[which].flip(-1)
     real_objects = batch.targets.object_labels >= 0
     for boxes, real in ((batch.boxes, batch.mask), (batch.targets.objects, real_objects)):
         mirrored = batch.sizes[:, :1, None] - boxes[..., ::2].flip(2)

@@ -42,12 +42,6 @@ def thesis_labels(annotations: Annotations, detections: Detections) -> Array:
 def match_best_first(pairs: Overlaps, rows: int) -> Array:
     """(rows,) each row's IoU when the best remaining pair is matched again and again."""
     matched = np.zeros(rows, np.float32)
-    pairs = pairs.take(np.argsort(-pairs.iou, kind="stable"))
-    while len(pairs.row):
-        # A pair that is the best of both its row and its object would win in any order.
-        _, best_of_row = np.unique(pairs.row, return_index=True)
-        _, best_of_object = np.unique(pairs.object, return_index=True)
-        won = pairs.take(np.intersect1d(best_of_row, best_of_object))
-        matched[won.row] = won.iou
-        pairs = pairs.take(~np.isin(pairs.row, won.row) & ~np.isin(pairs.object, won.object))
+    won = pairs.one_to_one(pairs.iou)
+    matched[won.row] = won.iou
     return matched

@@ -29,7 +29,7 @@ class Finisher:
 
     def finished(self, choice: Choice, mode: Mode) -> tuple[Choice, Detections]:
         """The choice with all filled in, and the held-out rows as it rescores them."""
-        goals, blend, rows = self.goals, choice.blend, self.held_out[0].detections
+        goals, blend, rows = self.goals, choice.blend, self.held_out[0].detector
         thresholds = unchanged_thresholds(goals)
         rescored, after, new_threshold = rows, self.before, goals.threshold
         if blend is not None:
@@ -44,7 +44,9 @@ class Finisher:
         pair = goals.threshold, new_threshold
         changes = at_threshold(self.before, after, pair, self.folds, self.counts, self.level)
         kept = at_target(after, goals.target, self.folds)
-        filled = Choice(choice.gain, choice.gain_when_cut, blend, thresholds, changes, kept)
+        filled = replace(
+            choice, blend=blend, thresholds=thresholds, at_threshold=changes, at_target=kept
+        )
         return filled, rescored
 
     def _calibrated(self, blend: Blend, mode: Mode) -> tuple[Blend, Detections, dict[str, float]]:
@@ -53,7 +55,7 @@ class Finisher:
         # From the saved network's own scores, whose scale differs a little from the folds'.
         own = self.shipped[0].rescored(blend, mode)
         thresholds = {
-            name: _keeping_as_many(held_out.detections, own, old)
+            name: _keeping_as_many(held_out.detector, own, old)
             for name, old in unchanged_thresholds(self.goals).items()
         }
         lowest, floor = float(own.scores.min()), held_out.cut

@@ -28,31 +28,50 @@ SCORES, BOXES, LABELS = Mode(), Mode(refine_boxes=True), Mode(relabel=True)
 
 @dataclass(frozen=True)
 class Predicted:
-    """The rows at or above a score, with what networks predict when given only those."""
+    """The rows of input that was cut at a score, with what networks predict given only those."""
 
     cut: float
     detections: Detections
     prediction: Prediction
-    folds: Array  # (N,) whose network predicted
+    image_folds: Array  # (I,) whose network predicted
+    detector: Detections  # what is to be beaten at this cut; for fusion, not these rows
+    fused: bool  # whether the rows are a plain average of sources
 
     @classmethod
     def by(
-        cls, networks: list[Network], card: ModelCard, rows: Detections, folds: Array, cut: float
+        cls,
+        networks: list[Network],
+        card: ModelCard,
+        rows: Detections,
+        detector: Detections,
+        folds: Array,
+        cut: float,
     ) -> Self:
         """`folds` (I,) has the network for each image."""
-        rows = rows.take(rows.scores >= cut)
         places = [np.flatnonzero(folds[rows.image] == fold) for fold in range(len(networks))]
         parts = [
             predict(network, rows.take(its), card.class_scores, image_sides=card.image_sides)
             for network, its in zip(networks, places, strict=True)
         ]
         prediction = Prediction.joined(parts, places, len(rows))
-        return cls(cut, replace(rows, class_scores=None), prediction, folds[rows.image])
+        return cls(
+            cut, replace(rows, class_scores=None), prediction, folds, detector, bool(card.fusion)
+        )
 
-    def of_fold(self, fold: int) -> "Predicted":
-        rows = np.flatnonzero(self.folds == fold)
-        detections, prediction = self.detections.take(rows), self.prediction.take(rows)
-        return Predicted(self.cut, detections, prediction, self.folds[rows])
+    @property
+    def folds(self) -> Array:
+        """(N,)"""
+        return self.image_folds[self.detections.image]
+
+    def take(self, mask: Array) -> Self:
+        rows = np.flatnonzero(mask)
+        return replace(
+            self, detections=self.detections.take(rows), prediction=self.prediction.take(rows)
+        )
+
+    def of_fold(self, fold: int) -> Self:
+        detector = self.detector.take(self.image_folds[self.detector.image] == fold)
+        return replace(self.take(self.folds == fold), detector=detector)
 
     def rescored(self, blend: Blend, mode: Mode) -> Detections:
         return blended(self.detections, self.prediction, Blender(blend, *mode))

@@ -32,8 +32,9 @@ def on_detector_scale(blend: Blend, mode: Mode, inputs: list[Predicted]) -> Blen
     knots = start + step * np.arange(KNOTS)
     maps = (_maps(knots, *pair) for pair in zip(inputs, outputs, strict=True))
     table = tuple(tuple(map(tuple, level.round(4).tolist())) for level in maps)
+    every_class = inputs[0].fused  # a plain average is not on the detector's scale either
     cuts = tuple(given.cut for given in inputs)
-    return replace(blend, scale=Scale(cuts, float(start), float(step), table))
+    return replace(blend, scale=Scale(cuts, float(start), float(step), table, every_class))
 
 
 def rescored_by_fold(blend: Blend, mode: Mode, inputs: list[Predicted]) -> Detections:
@@ -49,7 +50,7 @@ def rescored_by_fold(blend: Blend, mode: Mode, inputs: list[Predicted]) -> Detec
 
 def _maps(knots: Array, given: Predicted, blended: Detections) -> Array:
     """(C, K) the detector's logit that as many of a class's rows lie over as over each knot."""
-    rows = given.detections
+    rows = given.detector
     detector = logit(((rows.scores - given.cut) / (1 - given.cut)).clip(0, 1))
     new, old = _rows_over(knots, blended), _rows_over(LEVELS, replace(rows, scores=detector))
 
@@ -59,6 +60,7 @@ def _maps(knots: Array, given: Predicted, blended: Detections) -> Array:
 
     common, own = matching(new.sum(axis=0), old.sum(axis=0)), np.array([*map(matching, new, old)])
     past = np.minimum(new, np.bincount(blended.label, minlength=len(new))[:, None] - new)
+    past = np.minimum(past, old[:, :1])  # in fusion, the best source may lack a class
     maps = (common + (own - common) * past / (past + EVEN_ROWS)).clip(min=-LOGIT_LIMIT)
     ramp = LEAST_SLOPE * (knots - knots[0])
     maps = np.maximum.accumulate(maps - ramp, axis=1) + ramp

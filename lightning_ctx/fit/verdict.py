@@ -1,6 +1,7 @@
 """From held-out predictions to a decision: how far to trust the network, if at all."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Annotated, Any
 
 import msgspec
@@ -10,8 +11,10 @@ from pydantic import Field
 from lightning_ctx.core.bounds import Positive, Share
 from lightning_ctx.core.detections import Annotations, Array, Detections
 from lightning_ctx.core.settings import Settings
+from lightning_ctx.fit.fusion import Contribution
 from lightning_ctx.fit.held_out import BOXES, LABELS, SCORES, Mode, Predicted
 from lightning_ctx.fit.thresholds import AtTarget, AtThreshold
+from lightning_ctx.linking.frames import is_added
 from lightning_ctx.metrics.bootstrap import (
     Interval,
     average_precision,
@@ -46,6 +49,7 @@ class Choice:
     thresholds: dict[str, float] = field(default_factory=dict)  # that keep as many rows as before
     at_threshold: AtThreshold | None = None
     at_target: AtTarget | None = None
+    gain_with_gaps_filled: Interval | None = None  # over the detector too
 
 
 @dataclass(frozen=True)
@@ -60,6 +64,9 @@ class Verdict:
     detector_ap: float | None = None  # None with too few images to measure anything
     found_by_layout: bool = False  # many images are related, and no field or name said so
     rare_classes: tuple[str, ...] = ()  # detected, but with too few examples to be rescored
+    sources: tuple[Contribution, ...] = ()  # of a fusion
+    plain_average: Interval | None = None  # its gain over the best source
+    stretched: bool = False  # the groups are stretches of a few videos
 
     def blends(self) -> tuple[Blend | None, ...]:
         """For scores, boxes and labels."""
@@ -104,17 +111,45 @@ class Guard:
     ) -> None:
         self.annotations, self.whole, self.cut, self.settings = annotations, whole, cut, settings
         self.counts = whole_and_resamples(annotations.images, settings.resamples, seed)
-        self.detector_aps = self._resampled_aps(whole.detections)
-        self.cut_ap = self._ap(cut.detections)
+        self.detector_aps = self._resampled_aps(whole.detector)
+        self.cut_ap = self._ap(cut.detector)
         self.most_weights = most_weights(annotations, whole.detections)
 
     def choices(self) -> tuple[Choice, Choice | None, Choice | None]:
         """For scores; then for boxes and for labels, which must beat the scores alone."""
-        scores, aps = self._choose(SCORES, to_beat=self.detector_aps)
+        fallback, to_beat = None, self.detector_aps
+        if self.whole.fused:
+            fallback, to_beat = self.plain_average
+        scores, aps = self._choose(SCORES, to_beat)
+        if scores.blend is None and fallback is not None:
+            scores = fallback
         prediction = self.whole.prediction
         boxes = None if prediction.shifts is None else self._choose(BOXES, to_beat=aps)[0]
         labels = None if prediction.best_labels is None else self._choose(LABELS, to_beat=aps)[0]
         return scores, boxes, labels
+
+    @cached_property
+    def plain_average(self) -> tuple[Choice, Array]:
+        """With the APs that then stand. It has learned next to nothing, so any gain counts."""
+        aps = self._resampled_aps(self.whole.detections)
+        gain = self._interval(aps - self.detector_aps)
+        gain_when_cut = self._ap(self.cut.detections) - self.cut_ap
+        if gain.change <= 0 or gain_when_cut < 0:
+            return Choice(gain, gain_when_cut), self.detector_aps
+        return Choice(gain, gain_when_cut, Blend.uncalibrated(0 * self.most_weights)), aps
+
+    def with_gaps_filled(self, choice: Choice, mode: Mode, with_added: Predicted) -> Choice:
+        """The same choice, which fills gaps if the added rows are shown to gain further."""
+        if choice.blend is None:
+            return choice
+        rows = with_added.reranked(choice.blend, mode)
+        added, trusted = is_added(rows), np.array(choice.blend.weights)[rows.label] > 0
+        aps = self._resampled_aps(rows.take(trusted | ~added))
+        gains = self._interval(aps - self._resampled_aps(rows.take(~added))).low > 0
+        blend = replace(choice.blend, fills_gaps=bool(gains))
+        return replace(
+            choice, blend=blend, gain_with_gaps_filled=self._interval(aps - self.detector_aps)
+        )
 
     def _choose(self, mode: Mode, to_beat: Array) -> tuple[Choice, Array]:
         """The best candidate that is shown to beat `to_beat`, and the APs that then stand."""

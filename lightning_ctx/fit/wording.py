@@ -1,6 +1,7 @@
 """The verdict as `fit` prints it."""
 
 import math
+from dataclasses import replace
 
 from lightning_ctx.fit.options import Goals, Target
 from lightning_ctx.fit.thresholds import AtTarget, AtThreshold
@@ -19,10 +20,13 @@ NAMES_SHOWN = 5
 def describe(verdict: Verdict, goals: Goals) -> list[str]:
     units = f"{verdict.images:,} images"
     if verdict.groups < verdict.images:
-        units += f" in {verdict.groups:,} groups"
+        units += f" in {verdict.groups:,} {'stretches' if verdict.stretched else 'groups'}"
     scores = verdict.scores
     if scores.at_threshold is None or scores.at_target is None:
-        return [f"Too little data to measure a gain: {units}.", *_rare_classes(verdict), KEPT]
+        kept = _best_source_kept(verdict) if verdict.sources else KEPT
+        return [f"Too little data to measure a gain: {units}.", *_rare_classes(verdict), kept]
+    if verdict.sources:
+        return _describe_fusion(verdict, goals, units)
 
     lines = [
         f"The detector has {points(verdict.detector_ap)} AP on {units}.",
@@ -32,6 +36,7 @@ def describe(verdict: Verdict, goals: Goals) -> list[str]:
         lines += [*_harm_when_cut(scores), KEPT]
     else:
         lines += [*_rare_classes(verdict), _scale(scores, goals)]
+        lines += _gaps(scores, verdict.level)
     for option, change, choice in (
         ("--refine-boxes", "Moving boxes", verdict.boxes),
         ("--relabel", "Changing labels", verdict.labels),
@@ -39,10 +44,59 @@ def describe(verdict: Verdict, goals: Goals) -> list[str]:
         if choice is not None and choice.at_threshold is not None:
             lines += [f"With {option} it gave {_gain(choice, verdict.level)}."]
             lines += [f"  {_scale(choice, goals)}"] if goals.calibrated else []
+            lines += _gaps(choice, verdict.level)
         elif choice is not None:
             lines += [f"{change} showed no further gain: {option} leaves them as they are."]
 
-    lines += ["", *_table(verdict, scores.at_threshold, scores.at_target)]
+    if verdict.stretched and any(verdict.blends()):
+        lines += [
+            "The held-out stretches are from the same few videos: this holds for these cameras."
+        ]
+    return lines + _at_threshold(verdict)
+
+
+def _describe_fusion(verdict: Verdict, goals: Goals, units: str) -> list[str]:
+    assert verdict.plain_average is not None
+    width = max(len(source.name) for source in verdict.sources)
+    lines = [f"On {units}:", f"{'':{width}}  AP alone  adds to the plain average"]
+    for source in verdict.sources:
+        adds = points(source.adds, signed=True)
+        lines += [f"{printable(source.name):{width}}  {points(source.ap):>8}  {adds:>25}"]
+    average = _change(verdict.plain_average, verdict.level)
+    lines += ["", f"Over the best source, their plain average gave {average}."]
+    fused = verdict.boxes if verdict.boxes and verdict.boxes.blend else verdict.scores
+    if fused.blend is None:
+        lines += [*_harm_when_cut(verdict.scores), _best_source_kept(verdict)]
+    elif any(fused.blend.weights):
+        lines += [
+            f"On images held out of training, the network gave {_gain(fused, verdict.level)}."
+        ]
+        lines += ["`fuse` uses the network.", *_rare_classes(verdict)]
+    else:
+        lines += ["The network showed no further gain, so `fuse` uses the plain average."]
+    if fused.blend is not None:
+        on_scale = "Scores are on the best source's scale, so keep its thresholds."
+        lines += [_scale(fused, goals) if goals.calibrated else on_scale]
+    return lines + _at_threshold(replace(verdict, scores=fused, boxes=None))
+
+
+def _best_source_kept(verdict: Verdict) -> str:
+    name = printable(max(verdict.sources, key=lambda source: source.ap).name)
+    return f"Keep your best source, {name}: no gain could be shown. `fuse` returns its rows."
+
+
+def _gaps(choice: Choice, level: float) -> list[str]:
+    if choice.blend is None or choice.gain_with_gaps_filled is None:
+        return []
+    if not choice.blend.fills_gaps:
+        return ["  Filling gaps showed no further gain: --fill-gaps adds no rows."]
+    return [f"  With --fill-gaps too it gave {_change(choice.gain_with_gaps_filled, level)}."]
+
+
+def _at_threshold(verdict: Verdict) -> list[str]:
+    scores = verdict.scores
+    assert scores.at_threshold is not None and scores.at_target is not None
+    lines = ["", *_table(verdict, scores.at_threshold, scores.at_target)]
     if alarms := _at_equal_recall(verdict, scores.at_threshold):
         lines += ["", *alarms]
     if verdict.found_by_layout and any(verdict.blends()):
@@ -57,7 +111,11 @@ def describe(verdict: Verdict, goals: Goals) -> list[str]:
 
 def _gain(choice: Choice, level: float) -> str:
     assert choice.gain is not None
-    change, low, high = (points(value, signed=True) for value in vars(choice.gain).values())
+    return _change(choice.gain, level)
+
+
+def _change(gain: Interval, level: float) -> str:
+    change, low, high = (points(value, signed=True) for value in vars(gain).values())
     return f"{change} AP ({level:.0%} interval {low} to {high})"
 
 
@@ -83,8 +141,9 @@ def _scale(choice: Choice, goals: Goals) -> str:
 
 
 def _table(verdict: Verdict, figures: AtThreshold, kept: AtTarget) -> list[str]:
-    rows = {f"the detector at {figures.threshold:g}": figures.before}
-    for title, choice in (("rescored", verdict.scores), ("with --refine-boxes", verdict.boxes)):
+    old, new = ("the best source", "fused") if verdict.sources else ("the detector", "rescored")
+    rows = {f"{old} at {figures.threshold:g}": figures.before}
+    for title, choice in ((new, verdict.scores), ("with --refine-boxes", verdict.boxes)):
         if choice and choice.blend and choice.at_threshold:
             rows[title] = choice.at_threshold.after
     rows[f"with --keep, for {_goal(kept.target)}"] = kept.figures

@@ -24,6 +24,7 @@ from lightning_ctx.networks.relation_features import (
     scene_features,
     stacked,
 )
+from lightning_ctx.networks.relation_members import MemberLayers
 from lightning_ctx.networks.relation_pairs import (
     EDGE_FEATURES,
     OVERLAP_FEATURES,
@@ -148,6 +149,7 @@ class Relation(Network, key="relation"):
         overlaps: bool,
         scene: bool,
         company: bool,
+        members: Count = 0,  # slots of a row: sources, or steps in time
     ) -> None:
         super().__init__(classes)
         self.neighbours = neighbours
@@ -163,6 +165,8 @@ class Relation(Network, key="relation"):
         self.head = zeroed(nn.Linear(width, sum(CORRECTION_WIDTHS)))
         for layer in filter(None, (self.own, self.overlaps, self.scene)):
             nn.init.uniform_(layer.weight, -INPUT_WEIGHT_BOUND, INPUT_WEIGHT_BOUND)
+
+        self.members = MemberLayers(members, width) if members else None
 
         level = torch.linspace(-1, 1, len(IOU_THRESHOLDS))[:, None, None]
         curves = [torch.ones_like(level), level, level**2 - MEAN_SQUARE_LEVEL]
@@ -184,9 +188,14 @@ class Relation(Network, key="relation"):
     def forward(self, batch: Batch) -> RelationOutput:
         layout = Layout.of(batch)
         state, votes = self._states(batch, layout)
-        outputs = outputs_first(self.head, self.decode(state)).view(-1, *batch.scores.shape)
+        state = self.decode(state)
+        outputs = outputs_first(self.head, state).view(-1, *batch.scores.shape)
         corrections = Corrections(*outputs.split_with_sizes(CORRECTION_WIDTHS))
-        moved = self._moved_sides(corrections, votes, layout, batch.mirrored)
+        shares = LONGEST_STEP * (corrections.steps * STEP_UNIT + votes * VOTE_UNIT).tanh()
+        if self.members:
+            assert batch.members is not None
+            shares = shares + self.members.pull(state, batch.members)
+        moved = self._moved_sides(corrections, shares, layout, batch.mirrored)
         return RelationOutput(self._hit_logits(corrections, layout), moved)
 
     def _states(self, batch: Batch, layout: Layout) -> tuple[Tensor, Tensor]:
@@ -198,6 +207,8 @@ class Relation(Network, key="relation"):
         if self.overlaps:
             state = state + self.overlaps(as_rows(overlaps))
         state = state.unflatten(0, batch.scores.shape)
+        if self.members:
+            state = state + self.members(batch.members)
         if self.scene:
             state = state + self.scene(stacked(scene_features(layout, batch.mask)).T)[:, None]
         if self.company:
@@ -215,13 +226,12 @@ class Relation(Network, key="relation"):
         return detector[:, None] + self.strictness + (terms * self.curves).sum(2)
 
     def _moved_sides(
-        self, corrections: Corrections, votes: Tensor, layout: Layout, mirrored: Tensor | None
+        self, corrections: Corrections, shares: Tensor, layout: Layout, mirrored: Tensor | None
     ) -> Tensor:
-        """(4, B, N)"""
+        """(4, B, N). `shares` are the steps in box sizes."""
         drift = corrections.pixel_drift + corrections.drift * layout.extent[:1] * DRIFT_UNIT
         if mirrored is not None:  # a detector's drift is the one thing that mirroring reverses
             drift = torch.where(mirrored[:, None], -drift, drift)
-        shares = LONGEST_STEP * (corrections.steps * STEP_UNIT + votes * VOTE_UNIT).tanh()
         steps = shares * layout.side_lengths + corrections.pixel_steps + drift * self.horizontal
         clipped = torch.minimum((layout.sides + steps).relu(), layout.image_sides)
         return torch.where(self.objects_within_image, clipped, layout.given_sides + steps)

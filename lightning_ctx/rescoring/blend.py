@@ -49,8 +49,9 @@ class Blender(nn.Module):
         blend = card.blend_for(refine_boxes, relabel)
         if blend is None:
             return None
+        floor = 0.0 if card.video else card.floor  # weak rows are left out before linking
         move = refine_boxes and blend is card.moved_blend
-        return cls(blend, move, relabel and blend is card.relabel_blend, card.floor)
+        return cls(blend, move, relabel and blend is card.relabel_blend, floor)
 
     def forward(
         self, prediction: Prediction, corners: Tensor, scores: Tensor, labels: Tensor, least: Tensor
@@ -77,7 +78,9 @@ class Blender(nn.Module):
         if self.scale is None:
             blended = logits.sigmoid()
         else:
-            blended = torch.where(weights > 0, self.scale(logits, labels, least), scores)
+            blended = torch.where(
+                (weights > 0) | self.scale.every_class, self.scale(logits, labels, least), scores
+            )
         return Blended(torch.where(shown, blended, scores * self.under_floor), shifts, labels)
 
 
@@ -90,7 +93,7 @@ class Rescaler(nn.Module):
     def __init__(self, scale: Scale) -> None:
         super().__init__()
         table = torch.tensor(scale.logits, dtype=torch.float64)
-        self.start, self.step = scale.start, scale.step
+        self.start, self.step, self.every_class = scale.start, scale.step, scale.every_class
         _, self.classes, self.knots = table.shape
         self.register_buffer("cuts", torch.tensor(scale.cuts, dtype=torch.float64))
         self.register_buffer("table", table.flatten())

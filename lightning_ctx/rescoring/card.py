@@ -9,6 +9,8 @@ import numpy as np
 
 from lightning_ctx.core.detections import Array, Classes, Detections
 from lightning_ctx.core.errors import InputError
+from lightning_ctx.linking.frames import Video
+from lightning_ctx.linking.sources import Fusion
 
 FORMAT = 2
 
@@ -28,6 +30,7 @@ class Scale:
     start: float
     step: float
     logits: tuple[tuple[tuple[float, ...], ...], ...]  # (S, C, K)
+    every_class: bool = False  # else a class of weight 0 keeps its scores
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,7 @@ class Blend:
     scale: Scale | None = None
     under_floor: float = 1.0  # multiplies the scores under the card's `floor`
     thresholds: PerClass | None = None  # the least new score that is kept
+    fills_gaps: bool = False  # whether rows added in a track's gaps were shown to gain
 
     @classmethod
     def uncalibrated(cls, weights: Array) -> Self:
@@ -71,6 +75,8 @@ class ModelCard:
     floor: float = 0.0  # the network was fitted on no weaker row, so it is shown none
     image_sides: tuple[float, float] | None = None  # the usual range of sqrt(width * height)
     weights_sha256: str | None = None
+    fusion: Fusion | None = None  # for a model of several sources
+    video: Video | None = None  # for a model of frames
 
     def __post_init__(self) -> None:
         columns: list[Any] = [self.thresholds]

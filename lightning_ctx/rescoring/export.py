@@ -42,6 +42,9 @@ LABEL_FAULT = "a_label_is_not_among_the_models_classes"  # runtimes name the nod
 def export_model(folder: Path, refine_boxes: bool = False) -> ExportedModel:
     """A saved model as ONNX, once that has given torch's results. Its `content` is the file."""
     card, network = load_model(folder)
+    if card.fusion or card.video:
+        needs = "several sources" if card.fusion else "the neighbouring frames"
+        raise InputError(f"{folder}: cannot be exported: it reads {needs}, and the file one image")
     refusal = f"{folder}: the network {card.network['key']!r} cannot be exported"
     if card.class_scores and card.blend_for(refine_boxes) is not None:
         raise InputError(f"{refusal}: it reads class vectors, and the file takes one score a box")

@@ -8,8 +8,9 @@ import torch
 from lightning_ctx.batch import Batch, Ranked, like_length_groups
 from lightning_ctx.core.detections import Array, Detections
 from lightning_ctx.core.geometry import from_corners, to_corners
+from lightning_ctx.core.members import lowest_scores
 from lightning_ctx.networks.base import Network, Prediction
-from lightning_ctx.rescoring.blend import Blender, reaches, usable_shifts
+from lightning_ctx.rescoring.blend import Blender, usable_shifts
 
 ACCELERATOR_BATCH_SCALE = 64
 
@@ -46,7 +47,7 @@ def predict(
     `floor` and `image_sides` are as in `ModelCard`. A row under the floor gets zeros.
     """
     order = detections.ranking()
-    order = order[reaches(torch.from_numpy(detections.scores[order]), floor).numpy()]
+    order = order[detections.reaching(floor)[order]]
     wanted = detections if class_scores else replace(detections, class_scores=None)
     ranked = Ranked.of(wanted.take(order))
     lengths, device = np.diff(ranked.offsets), next(network.parameters()).device
@@ -63,7 +64,8 @@ def predict(
 def blended(detections: Detections, prediction: Prediction, blender: Blender) -> Detections:
     """The same rows with new scores. Columns that the blender leaves are the same arrays."""
     least = np.ones(len(detections.images))
-    np.minimum.at(least, detections.image, detections.scores)
+    given = detections.scores if detections.members is None else lowest_scores(detections.members)
+    np.minimum.at(least, detections.image, given)
     columns = to_corners(detections.boxes), detections.scores, detections.label
     corners, old_scores, old_labels = (torch.from_numpy(column.copy()) for column in columns)
     scores, shifts, labels = blender(

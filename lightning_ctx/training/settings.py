@@ -79,3 +79,11 @@ def _registered(registry: dict[str, Any], key: Any, part: str) -> Any:
     if str(key) not in registry:
         raise InputError(f"unknown model.{part}.key {key!r}; known: {', '.join(sorted(registry))}")
     return registry[key]
+
+
+def with_members(config: Config, slots: int) -> Config:
+    """The config for rows that have this many members each."""
+    network = config["model"]["network"]
+    if network["key"] != "relation":
+        raise InputError(f"{config['name']} cannot read several sources or frames; relation can")
+    return config | {"model": config["model"] | {"network": network | {"members": slots}}}

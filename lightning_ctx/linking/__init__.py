@@ -1,0 +1,1 @@
+"""Which rows show one object: across sources, and across frames. No torch."""
