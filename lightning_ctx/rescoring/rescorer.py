@@ -4,16 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol, cast
 
 from lightning_ctx.core.detections import Classes, Detections
 from lightning_ctx.core.errors import InputError
+from lightning_ctx.linking.recognition import check_count, check_distinct
 from lightning_ctx.rescoring.card import ModelCard
 from lightning_ctx.rescoring.live import LiveBatch
 from lightning_ctx.rescoring.live_classes import LiveClasses
 
 if TYPE_CHECKING:
     import torch
+
+    from lightning_ctx.rescoring.torch_model import TorchModel
 
 
 class Model(Protocol):
@@ -61,10 +64,39 @@ class Rescorer:
         return self.card.classes
 
     def rescore(
-        self, detections: Detections, refine_boxes: bool = False, relabel: bool = False
+        self,
+        detections: Detections,
+        refine_boxes: bool = False,
+        relabel: bool = False,
+        fill_gaps: bool = False,
     ) -> Detections:
-        """The same rows in the same order, with new scores; new boxes or labels only if asked."""
-        return self.model.rescore(detections, refine_boxes, relabel)
+        """The same rows in the same order, with new scores; new boxes or labels only if asked.
+
+        With `fill_gaps`, the rows that a video model adds follow them.
+        """
+        if not fill_gaps:
+            return self.model.rescore(detections, refine_boxes, relabel)
+        if self.card.video is None:
+            raise InputError("only a model that was fitted with --video can fill gaps")
+        if relabel:
+            raise InputError("a video model cannot change labels")
+        return self._torch_model.rescore_video(detections, refine_boxes, fill_gaps)
+
+    def fuse_detections(
+        self, sources: Sequence[Detections], names: Sequence[str] | None = None
+    ) -> Detections:
+        """One set of boxes, from sources on the same images. `names` are their paths.
+
+        Sources that are evidently not the fitted ones, in their order, are refused.
+        """
+        check_count(self.card.fusion, len(sources))
+        check_distinct(sources, names or [f"source {slot}" for slot in range(len(sources))])
+        return self._torch_model.fuse(sources)
+
+    @property
+    def _torch_model(self) -> TorchModel:
+        """`export` refuses the models that link rows, so torch runs them all."""
+        return cast("TorchModel", self.model)
 
     def __call__(
         self,
