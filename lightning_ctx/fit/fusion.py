@@ -2,21 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import product
-
-import numpy as np
 
 from lightning_ctx.core.detections import Annotations, Detections
-from lightning_ctx.core.logits import logit
-from lightning_ctx.fit.calibrate import fit_logistic
 from lightning_ctx.fit.inputs import Inputs
-from lightning_ctx.linking.sources import Fusion, Source, link_sources
+from lightning_ctx.linking.sources import Fusion, link_sources
+from lightning_ctx.linking.tuning import best_average
 from lightning_ctx.metrics.bootstrap import average_precision
-from lightning_ctx.metrics.matching import match
-
-IOUS = (0.5, 0.65)
-POWERS = (1, 4)  # a source's weight is its AP to one of these
-LEAST_WEIGHT = 1e-3  # of the best source's
 
 
 @dataclass(frozen=True)
@@ -33,32 +24,8 @@ class FusionInputs(Inputs):
 def tuned_fusion(
     annotations: Annotations, sources: Sequence[Detections], names: Sequence[str]
 ) -> FusionInputs:
-    """The plain average with the highest AP.
-
-    It has two numbers for each source and two more, too few to need images held out.
-    """
-    aps = np.array([average_precision(annotations, rows, limit=None) for rows in sources])
-    described = [_described(annotations, *pair) for pair in zip(sources, names, strict=True)]
-    shares = aps / max(aps.max(), np.finfo(float).tiny)
-
-    def candidate(iou: float, power: int) -> Fusion:
-        weights = (shares**power).clip(min=LEAST_WEIGHT).tolist()
-        pairs = zip(described, weights, strict=True)
-        return Fusion(tuple(replace(s, weight=w) for s, w in pairs), int(aps.argmax()), iou)
-
-    fusion = max(
-        (candidate(*settings) for settings in product(IOUS, POWERS)),
-        key=lambda each: average_precision(annotations, link_sources(sources, each), limit=None),
-    )
+    fusion = best_average(annotations, sources, names)
     return FusionInputs(annotations, sources[fusion.best], sources, fusion)
-
-
-def _described(annotations: Annotations, rows: Detections, name: str) -> Source:
-    matches = match(annotations, rows, limit=None)
-    counted = ~matches.ignored[:, 0]
-    logits, hit_shares = logit(rows.scores[counted]), matches.hit[counted].mean(axis=1)
-    (slope, bias), _ = fit_logistic(logits, hit_shares, np.zeros(len(logits), np.int64), classes=1)
-    return Source(name, rows.classes, slope=float(slope), bias=float(bias), floor=rows.floor())
 
 
 @dataclass(frozen=True)

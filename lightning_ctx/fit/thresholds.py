@@ -10,8 +10,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from lightning_ctx.core.detections import Array
+from lightning_ctx.core.logistic import fit_logistic
 from lightning_ctx.core.logits import LOGIT_MARGIN, logit, sigmoid
-from lightning_ctx.fit.calibrate import fit_logistic
 from lightning_ctx.fit.options import Target
 from lightning_ctx.metrics.bootstrap import Interval
 from lightning_ctx.metrics.thresholds import Outcomes

@@ -6,15 +6,13 @@ import numpy as np
 
 from lightning_ctx.core.detections import Annotations, Array, Detections, Images
 from lightning_ctx.fit.inputs import Inputs
-from lightning_ctx.linking.continuity import agreement_sums, continuity
+from lightning_ctx.linking.continuity import video_for
 from lightning_ctx.linking.frames import REACH, Video, link_frames
 from lightning_ctx.metrics.bootstrap import FEWEST_GROUPS, count_groups
 
 STRETCHES = 18  # that few videos are cut into: enough for folds, intervals and a full weight
 SHORTEST_STRETCH = 3 * max(REACH)  # frames
 STRETCH_GAP = max(REACH)  # frames left out between stretches, so that none is a member of the next
-# Frames keep the detector's rows where they have less continuity than nearly all fitted ones.
-RARE_SHARE, CONTINUITY_MARGIN = 0.01, 0.9
 
 
 @dataclass(frozen=True)
@@ -43,7 +41,7 @@ def video_inputs(annotations: Annotations, all_frames: Detections, live: bool) -
         annotations = replace(annotations, images=replace(images, groups=groups)).on_images(kept)
         labelled = labelled[kept]
     detector = replace(all_frames.on_images(labelled), images=annotations.images)
-    video = Video(live, _least_continuity(all_frames, Video(live)))
+    video = video_for(all_frames, live)
     return VideoInputs(annotations, detector, all_frames, labelled, video, stretched)
 
 
@@ -58,9 +56,3 @@ def _stretches(images: Images) -> Array:
     part, within = np.divmod(images.frames, np.ceil(lengths / parts).astype(np.int64)[video])
     first_part = np.cumsum(parts) - parts
     return np.where((part > 0) & (within < STRETCH_GAP), -1, first_part[video] + part)
-
-
-def _least_continuity(all_frames: Detections, video: Video) -> float:
-    linked = link_frames(all_frames, video)
-    found = continuity(linked, video)[agreement_sums(linked)[:, 0] > 0]
-    return CONTINUITY_MARGIN * float(np.quantile(found, RARE_SHARE)) if len(found) else 1.0

@@ -8,9 +8,11 @@ import numpy as np
 
 from lightning_ctx.core.detections import Array, Detections
 from lightning_ctx.core.members import OFFSETS, PRESENT
-from lightning_ctx.linking.frames import PREVIOUS_SLOT, Video, frames_after, is_added
+from lightning_ctx.linking.frames import PREVIOUS_SLOT, Video, frames_after, is_added, link_frames
 
 WINDOW = 8  # frames to each side
+# The least continuity is a little under that of nearly all fitted frames.
+RARE_SHARE, MARGIN = 0.01, 0.9
 
 
 def agreement_sums(linked: Detections) -> Array:
@@ -36,3 +38,10 @@ def continuity(linked: Detections, video: Video) -> Array:
     steps = np.arange(-WINDOW, 1 if video.live else WINDOW + 1)
     window = frames_after(images, np.arange(len(images))[:, None], steps)  # -1 picks the zeros
     return continuity_of(np.vstack([agreement_sums(linked), [0, 0]])[window].sum(axis=1))
+
+
+def video_for(frames: Detections, live: bool) -> Video:
+    """The settings of a model that is fitted on these frames."""
+    linked = link_frames(frames, Video(live))
+    found = continuity(linked, Video(live))[agreement_sums(linked)[:, 0] > 0]
+    return Video(live, MARGIN * float(np.quantile(found, RARE_SHARE)) if len(found) else 1.0)
