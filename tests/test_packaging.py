@@ -68,7 +68,7 @@ def test_the_installed_command_runs_fits_and_rescores(folder, coco_files, monkey
 
 def test_the_dependencies_are_what_the_package_imports():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-    extras = [wanted for k, wanted in project["optional-dependencies"].items() if k != "dev"]
+    extras = [wanted for k, wanted in project["optional-dependencies"].items() if k not in ("dev", "test")]
     requirements = [line for group in (project["dependencies"], *extras) for line in group]
     modules = set()
     for path in (ROOT / "lightning_ctx").rglob("*.py"):

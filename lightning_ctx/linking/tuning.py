@@ -9,6 +9,7 @@ import numpy as np
 from lightning_ctx.core.detections import Annotations, Detections
 from lightning_ctx.core.logistic import fit_logistic
 from lightning_ctx.core.logits import logit
+from lightning_ctx.linking.recognition import signature
 from lightning_ctx.linking.sources import Fusion, Source, link_sources
 from lightning_ctx.metrics.bootstrap import average_precision
 from lightning_ctx.metrics.matching import match
@@ -45,4 +46,11 @@ def _described(annotations: Annotations, rows: Detections, name: str) -> Source:
     counted = ~matches.ignored[:, 0]
     logits, hit_shares = logit(rows.scores[counted]), matches.hit[counted].mean(axis=1)
     (slope, bias), _ = fit_logistic(logits, hit_shares, np.zeros(len(logits), np.int64), classes=1)
-    return Source(name, rows.classes, slope=float(slope), bias=float(bias), floor=rows.floor())
+    return Source(
+        name,
+        rows.classes,
+        slope=float(slope),
+        bias=float(bias),
+        floor=rows.floor(),
+        signature=signature(rows),
+    )
