@@ -1,5 +1,7 @@
 """Checks on a whole file, whatever its format. A refusal names the file, the row and the cause."""
 
+from collections.abc import Sequence
+from itertools import combinations
 from pathlib import Path
 
 import numpy as np
@@ -10,11 +12,13 @@ from lightning_ctx.core.detections import (
     Annotations,
     Array,
     Boxes,
+    Detections,
 )
 from lightning_ctx.core.errors import InputError, say
 from lightning_ctx.formats.table import AnnotationTable, DetectionTable, Table
 from lightning_ctx.formats.values import MAX_PIXELS, check_finite, check_scores, refuse
 
+ROWS_TO_SEE_A_COPY, SCORE_ROUNDING, BOX_ROUNDING = 20, 0.001, 1.0
 USUAL_CUT, ROWS_TO_SEE_A_CUT = 0.25, 20
 
 
@@ -58,6 +62,31 @@ def check_crowding(path: Path, rows: Boxes) -> None:
 def crowded(path: Path, image: str) -> InputError:
     limit = f"{MAX_DETECTIONS_PER_IMAGE:,}"
     return InputError(f"{path}: image {image} has more detections than the limit of {limit}")
+
+
+def refuse_copies(paths: Sequence[Path | str], sources: Sequence[Detections]) -> None:
+    """A source given twice, whatever its name, form and order of rows."""
+    for (path, one), (other_path, other) in combinations(zip(paths, sources, strict=True), 2):
+        if _same_rows(one, other):
+            raise InputError(
+                f"{other_path}: holds the same detections as {path}; give each source once"
+            )
+
+
+def _same_rows(one: Detections, other: Detections) -> bool:
+    """Among many rows, rounding does not hide a copy."""
+    if not len(one) or not np.array_equal(one.counts(), other.counts()):
+        return False
+    rounded = len(one) >= ROWS_TO_SEE_A_COPY
+
+    def alike(own: Array, theirs: Array, rounding: float) -> bool:
+        difference = own[np.lexsort((own, one.image))] - theirs[np.lexsort((theirs, other.image))]
+        return bool(np.abs(difference).max() <= (rounding if rounded else 0))
+
+    sides = zip(one.boxes.T, other.boxes.T, strict=True)
+    return alike(one.scores, other.scores, SCORE_ROUNDING) and all(
+        alike(own, theirs, BOX_ROUNDING) for own, theirs in sides
+    )
 
 
 def note_bare_images(path: Path, rows: Boxes, annotations: Annotations) -> None:

@@ -37,6 +37,8 @@ class _Image(msgspec.Struct, gc=False):
     coco_url: str | None = None  # all that LVIS gives for a name
     width: float | None = None
     height: float | None = None
+    labelled: bool | None = None
+    labeled: bool | None = None
 
 
 class _Category(msgspec.Struct, gc=False):
@@ -211,6 +213,7 @@ def _images(path: Path, document: Document) -> list[ImageEntry]:
             image.width or 0.0,
             image.height or 0.0,
             fields,
+            labelled=image.labeled if image.labelled is None else image.labelled,
         )
         for image, fields in zip(typed, untyped, strict=True)
     ]

@@ -22,9 +22,7 @@ AUGMENTED_MARK = re.compile(
 def find_groups(path: Path, images: list[ImageEntry], group: str | None) -> Array:
     """(I,) group numbers, from an image field or a file-name pattern. The rest stand alone."""
     name = group or DEFAULT_FIELD
-    marks: list[Any] = [image.fields.get(name) for image in images]
-    if group and all(mark is None for mark in marks):
-        marks = _captures(path, images, group)
+    marks = group_marks(path, images, group)
     if not group and (originals := _originals(images)):
         name = f"{name} and file name" if any(marks) else "file name"
         marks = [
@@ -38,6 +36,12 @@ def find_groups(path: Path, images: list[ImageEntry], group: str | None) -> Arra
     if len(distinct) < len(images) or group:
         say(f"{path}: {len(images):,} images form {len(distinct):,} groups by {name}")
     return groups
+
+
+def group_marks(path: Path, images: list[ImageEntry], group: str | None) -> list[Any]:
+    """What each image's field, or the pattern in its name, says. None where it says nothing."""
+    marks = [image.fields.get(group or DEFAULT_FIELD) for image in images]
+    return _captures(path, images, group) if group and all(m is None for m in marks) else marks
 
 
 def _originals(images: list[ImageEntry]) -> list[str | None] | None:

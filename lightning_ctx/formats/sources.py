@@ -1,6 +1,6 @@
 """Choose the reader from the path: by a file's extension, or by what a folder holds."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
@@ -72,6 +72,14 @@ def _text_files(folder: Path) -> list[Path]:
 
 def class_list(path: Path | None) -> list[ClassEntry] | None:
     return read_class_list(path) if path else None
+
+
+def class_files(given: Path | Sequence[Path] | None, count: int) -> Sequence[Path | None]:
+    """`--classes` for each of `count` sources."""
+    paths = [given] if isinstance(given, Path) else list(given or ())
+    if len(paths) not in (0, 1, count):
+        raise InputError(f"--classes is given {len(paths)} times; give it once, or for each source")
+    return paths if len(paths) == count else [paths[0] if paths else None] * count
 
 
 def image_list(path: Path | None) -> list[ImageEntry]:

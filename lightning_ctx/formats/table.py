@@ -74,6 +74,7 @@ class ImageEntry:
     height: float = 0.0
     fields: dict[str, Any] = field(default_factory=dict)  # what groups can be named by
     picture: Path | None = None
+    labelled: bool | None = None  # whether someone labelled it, where the annotations say
 
     def __str__(self) -> str:
         return repr(self.file_name or self.id)

@@ -1,11 +1,12 @@
 """YOLO text: a file for each image, with rows of `class cx cy w h [conf]` in shares of its size."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from lightning_ctx.core.detections import Array
-from lightning_ctx.core.errors import InputError, say
+from lightning_ctx.core.errors import InputError
 from lightning_ctx.formats import text_rows
 from lightning_ctx.formats.table import (
     AnnotationTable,
@@ -33,8 +34,10 @@ def read_annotations(
     boxes = label_boxes(rows, keypoint_numbers)
     distinct = text_rows.distinct_labels(path, rows, rows.at(0), boxes)
     rows, boxes = rows.take(distinct), boxes[distinct]
-    if bare := len(images) - len(labelled):
-        say(f"{path}: {bare:,} of {len(images):,} images have no label file, and so no objects")
+    images = [
+        one if place in labelled else replace(one, labelled=False)
+        for place, one in enumerate(images)
+    ]
 
     classes, label = _classes(rows)
     if listed:

@@ -71,7 +71,9 @@ def onto_annotations(
     listed: list[ClassEntry] | None,
     model: Classes | None,
     lists_classes: bool = True,
+    sparse: bool = False,
 ) -> Detections:
+    """If labels may be `sparse`, only images with objects show how the file is to be read."""
     checks.check_detections(table)
     images, surest = annotations.images, evidence.surest(table.scores)
 
@@ -88,7 +90,8 @@ def onto_annotations(
     rows = _placed(table, slice(None) if kept.all() else kept, images, position)
     checks.check_crowding(table.path, rows)
 
-    surest = np.flatnonzero(kept)[evidence.surest(table.scores[kept])]
+    shown = kept & (annotations.counts() > 0)[position[table.image]] if sparse else kept
+    surest = np.flatnonzero(shown)[evidence.surest(table.scores[shown])]
     sure = _placed(table, surest, images, position)
     target, overlap = evidence.nearest_objects(sure, annotations)
     sample = contradictions.Sample(sure, overlap, annotations)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from lightning_ctx.core.detections import MAX_CLASSES, Annotations, Detections
+from lightning_ctx.core.detections import MAX_CLASSES, Annotations, Array, Detections
 from lightning_ctx.core.errors import InputError, say
 from lightning_ctx.formats.join.classes import by_name, to_classes
 from lightning_ctx.formats.join.images import AMBIGUOUS, MISSING, ImageIndex
@@ -30,6 +30,23 @@ def on_listed(table: AnnotationTable, path: Path, listed: list[ImageEntry]) -> A
     if len(wanted) == len(table.images):
         return table
     _say_limited(path, len(wanted), len(table.images))
+    return _on_images(table, wanted)
+
+
+def as_stills(table: AnnotationTable) -> AnnotationTable:
+    """Without the images that are marked as unlabelled. To YOLO, no label file means no objects."""
+    unlabelled = np.array([image.labelled is False for image in table.images], bool)
+    if not unlabelled.any():
+        return table
+    some = f"{table.path}: {np.count_nonzero(unlabelled):,} of {len(unlabelled):,} images"
+    if table.relative:
+        say(f"{some} have no label file, and so no objects")
+        return table
+    say(f"{some} are marked as unlabelled, and left out")
+    return _on_images(table, np.flatnonzero(~unlabelled))
+
+
+def _on_images(table: AnnotationTable, wanted: Array) -> AnnotationTable:
     rows = np.flatnonzero(np.isin(table.image, wanted))
     return replace(
         table,
@@ -44,8 +61,8 @@ def on_listed(table: AnnotationTable, path: Path, listed: list[ImageEntry]) -> A
 
 
 def on_split(
-    annotations: Annotations, detections: Detections, folder: Path, pictures: list[ImageEntry]
-) -> tuple[Annotations, Detections]:
+    annotations: Annotations, sources: list[Detections], folder: Path, pictures: list[ImageEntry]
+) -> tuple[Annotations, list[Detections]]:
     """A folder that holds every image with a detection is the split that the detector ran on.
 
     One that holds only some of them, as pictures for a report, limits nothing.
@@ -54,12 +71,13 @@ def on_split(
     index = ImageIndex(images.ids.tolist(), images.file_names.tolist())
     places = np.array(list(map(index.find, pictures)), np.int64)
     wanted = np.unique(places[places >= 0])
-    covers = len(detections) and np.isin(detections.image, wanted).all()
+    detected = np.concatenate([rows.image for rows in sources])
+    covers = len(detected) and np.isin(detected, wanted).all()
     if not covers or len(wanted) == len(images) or (places == AMBIGUOUS).any():
-        return annotations, detections
+        return annotations, sources
     _say_limited(folder, len(wanted), len(images))
     annotations = annotations.on_images(wanted)
-    return annotations, replace(detections.on_images(wanted), images=annotations.images)
+    return annotations, [replace(s.on_images(wanted), images=annotations.images) for s in sources]
 
 
 def _say_limited(path: Path, kept: int, images: int) -> None:
@@ -99,15 +117,20 @@ def with_classes_of(table: AnnotationTable, detections: DetectionTable) -> Annot
 
 
 def on_classes_in_use(
-    annotations: Annotations, detections: Detections, lists_classes: bool
-) -> tuple[Annotations, Detections]:
+    annotations: Annotations, sources: list[Detections], lists_classes: bool
+) -> tuple[Annotations, list[Detections]]:
     """Drop the classes that were added for the detections and proved needless."""
-    classes = detections.classes
-    names = zip(classes.detector_names or classes.names, classes.names, strict=True)
-    synonyms = {own for own, name in names if own != name}
-    wanted = np.array([lists_classes and name not in synonyms for name in classes.names], bool)
-    wanted[annotations.label] = wanted[detections.label] = True
+    names = annotations.classes.names
+    synonyms = {
+        own
+        for rows in sources
+        for own, name in zip(rows.classes.detector_names or names, names, strict=True)
+        if own != name
+    }
+    wanted = np.array([lists_classes and name not in synonyms for name in names], bool)
+    for rows in annotations, *sources:
+        wanted[rows.label] = True
     if wanted.all() or not wanted.any():
-        return annotations, detections
+        return annotations, sources
     places = np.flatnonzero(wanted).tolist()
-    return annotations.on_classes(places), detections.on_classes(places)
+    return annotations.on_classes(places), [rows.on_classes(places) for rows in sources]

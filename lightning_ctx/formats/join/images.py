@@ -190,6 +190,13 @@ def with_sizes(path: Path, images: list[ImageEntry], source: list[ImageEntry]) -
     return sized
 
 
+def entries_for(images: Images, entries: list[ImageEntry]) -> list[ImageEntry]:
+    """The entry that each of `images` was made from."""
+    by_key = {as_key(entry.id): entry for entry in reversed(entries)}
+    by_spelling = {entry.id: entry for entry in reversed(entries)}
+    return [by_spelling.get(id) or by_key[as_key(id)] for id in images.ids.tolist()]
+
+
 def to_images(
     path: Path, entries: list[ImageEntry], group: str | None = None, grouped: bool = True
 ) -> tuple[Images, Array]:

@@ -1,0 +1,115 @@
+"""The frames of a video that one file does not list: those without labels, or without rows."""
+
+from dataclasses import replace
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+
+from lightning_ctx.core.errors import InputError
+from lightning_ctx.formats import frame_order, pictures
+from lightning_ctx.formats.frame_order import FRAME_FIELD, FrameName, frame_names
+from lightning_ctx.formats.groups import DEFAULT_FIELD
+from lightning_ctx.formats.join.images import MISSING, ImageIndex
+from lightning_ctx.formats.table import AnnotationTable, DetectionTable, ImageEntry, as_key
+
+NEAR = 8  # frames to each side of a known one that are made up. No row is added farther away
+
+
+def with_unlabelled_frames(
+    objects: AnnotationTable, listed: list[ImageEntry], table: DetectionTable, group: str | None
+) -> AnnotationTable:
+    """Add the frames of the labelled videos that only `--images` or the detections show."""
+    frames = objects.images
+    if not any(image.file_name for image in table.images) and not any(i.fields for i in listed):
+        frames = frames + _between_ids(objects.path, frames, table, group)
+    if len(frames) == len(objects.images):
+        frames = frames + _unlisted(frames, listed)
+        frames = frames + _unlisted(frames, table.images)
+    if not objects.lists_images or len(frames) > len(objects.images):
+        frames = frames + empty_frames(objects.path, frames, group)
+    more = [replace(image, labelled=False) for image in frames[len(objects.images) :]]
+    return replace(objects, images=objects.images + more)
+
+
+def _unlisted(known: list[ImageEntry], others: list[ImageEntry]) -> list[ImageEntry]:
+    """Those of `others` that are new, and whose names or `video_id` put them in a known video."""
+    index = ImageIndex.of(known)
+    others = [image for image in others if index.find(image) == MISSING]
+    names = frame_names(known + others)
+    siblings = {
+        name.series: (image, name) for image, name in zip(known, names, strict=False) if name
+    }
+    series = ImageIndex([""] * len(siblings), [f"{name}.jpg" for name in siblings])
+    examples = list(siblings.values())
+    videos = {str(image.fields.get(DEFAULT_FIELD)) for image in known}
+    found = []
+    for image, name in zip(others, names[len(known) :], strict=True):
+        described = image.fields.get(FRAME_FIELD) is not None and image.has_size
+        if described and str(image.fields.get(DEFAULT_FIELD)) in videos:
+            taken = index.by_id(image.id) != MISSING
+            found.append(replace(image, id=image.file_name) if taken else image)
+        elif name and (place := series.by_name(f"{name.series}.jpg")) >= 0:
+            sibling = _named_like(*examples[place], name.digits)
+            keeps_id = image.fields and index.by_id(image.id) == MISSING
+            found.append(replace(sibling, id=image.id) if keeps_id else sibling)
+    return found
+
+
+def _named_like(sibling: ImageEntry, name: FrameName, digits: str) -> ImageEntry:
+    """Another frame of the sibling's video, and so of its size."""
+    sibling, file_name = pictures.with_size(sibling), name.with_digits(digits)
+    fields = {key: value for key, value in sibling.fields.items() if key != FRAME_FIELD}
+    return ImageEntry(file_name, file_name, sibling.width, sibling.height, fields)
+
+
+def _between_ids(
+    path: Path, known: list[ImageEntry], table: DetectionTable, group: str | None
+) -> list[ImageEntry]:
+    """Where ids count along with the frames, those between two labelled frames are frames too."""
+    index = ImageIndex.of(known)
+    ids = [as_key(image.id) for image in table.images if index.find(image) == MISSING]
+    strangers = np.sort([id for id in ids if isinstance(id, int) and index.id_as_stem(id) < 0])
+    if not len(strangers):
+        return []
+    names, found, unplaced = frame_names(known), [], 0
+    for video in frame_order.videos(path, known, group):
+        for (first, place), (last, next_place) in pairwise(video.items()):
+            image, name = known[place], names[place]
+            low, high = as_key(image.id), as_key(known[next_place].id)
+            if not (isinstance(low, int) and isinstance(high, int) and low < high):
+                continue
+            between = strangers[slice(*np.searchsorted(strangers, (low, high)))].tolist()
+            step, uneven = divmod(last - first, high - low)
+            if uneven or high - low > frame_order.LONGEST_PAUSE:
+                unplaced += len(between)
+                continue
+            for id in range(low + 1, high):
+                fields = image.fields | {FRAME_FIELD: first + (id - low) * step}
+                digits = str(name.number + (id - low) * step) if name else ""
+                file_name = name.with_digits(digits.zfill(len(name.digits))) if name else ""
+                if image.fields.get(FRAME_FIELD) is None:
+                    del fields[FRAME_FIELD]
+                if index.by_id(id) == MISSING:
+                    found.append(replace(image, id=id, file_name=file_name, fields=fields))
+    if unplaced > max(len(found), len(known)):
+        raise InputError(
+            f"{table.path}: {unplaced:,} images seem to be frames without labels, and nothing "
+            "gives their order; give --images a COCO file that lists every frame"
+        )
+    return found
+
+
+def empty_frames(path: Path, known: list[ImageEntry], group: str | None) -> list[ImageEntry]:
+    """The frames that numbered names skip: `yolo predict` saves no file where it finds nothing."""
+    names, found = frame_names(known), []
+    for video in frame_order.videos(path, known, group):
+        if all(known[place].fields.get(FRAME_FIELD) is not None for place in video.values()):
+            continue
+        step = frame_order.usual_step(np.array(list(video)))
+        for (first, place), (last, _) in pairwise(video.items()):
+            skipped, name = range(first + step, last, step), names[place]
+            if name and not (last - first) % step:
+                for number in sorted({*skipped[:NEAR], *skipped[-NEAR:]}):
+                    found.append(_named_like(known[place], name, f"{number:0{len(name.digits)}}"))
+    return found

@@ -1,0 +1,92 @@
+"""Tell frames that nobody labelled from frames without objects, and frames from stills."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from lightning_ctx.core.detections import Annotations, Array, Detections, Images
+from lightning_ctx.core.errors import InputError, say
+from lightning_ctx.formats import evidence
+
+FEWEST_FRAMES = 10  # that show anything
+SURPLUS = 1 / 3  # of the sure boxes on objects that a labelled frame has
+FOLLOWING, AHEAD_OF_CHANCE = 0.5, 0.1  # mean IoU of an object with one in the next frame
+
+
+def _next_frames(images: Images) -> tuple[Array, Array]:
+    """Each pair of consecutive frames: the earlier ones, and the later."""
+    assert images.frames is not None
+    order = np.lexsort((images.frames, images.groups))
+    follows = (np.diff(images.groups[order]) == 0) & (np.diff(images.frames[order]) == 1)
+    return order[:-1][follows], order[1:][follows]
+
+
+def bare_frames_are_unlabelled(annotations: Annotations, rows: Detections, bare: Array) -> bool:
+    """Whether the detector is sure of more on the `bare` (I,) frames than its false alarms explain.
+
+    It is asked where most frames are bare, and beside labelled frames that stand alone.
+    """
+    filled = annotations.counts() > 0
+    target, _ = evidence.nearest_objects(rows, annotations)
+    surest = np.zeros(len(annotations))
+    np.maximum.at(surest, target[target >= 0], rows.scores[target >= 0])
+    if not surest.any():
+        return False
+    sure = rows.scores >= np.median(surest[surest > 0])
+    counts = np.bincount(rows.image[sure], minlength=len(bare))
+    on_objects = np.count_nonzero(sure & (target >= 0)) / np.count_nonzero(filled)
+    explained = counts[filled].mean() - (1 - SURPLUS) * on_objects
+
+    def shows_objects(frames: Array) -> bool:
+        enough = np.count_nonzero(counts[frames]) >= FEWEST_FRAMES
+        return bool(enough and counts[frames].mean() > explained)
+
+    earlier, later = _next_frames(annotations.images)
+    beside = np.zeros(len(bare), bool)
+    beside[later[filled[earlier]]] = beside[earlier[filled[later]]] = True
+    stand_alone = np.mean(beside[filled]) < 0.5
+    mostly_bare = np.count_nonzero(bare) > np.count_nonzero(filled)
+    return bool(
+        (stand_alone and shows_objects(bare & beside)) or (mostly_bare and shows_objects(bare))
+    )
+
+
+def _follow_one_another(rows: Annotations | Detections) -> bool:
+    """Objects overlap those of the next frame, and more than those of any image."""
+    earlier, later = _next_frames(rows.images)
+    if len(earlier) < max(FEWEST_FRAMES, len(rows.images) / 2):
+        return False
+    no_crowds = np.zeros(len(rows), bool)
+    objects = Annotations(
+        rows.images, rows.classes, rows.image, rows.label, rows.boxes, no_crowds, no_crowds
+    )
+    sample = objects.take(np.isin(rows.image, earlier))
+    sample = sample.take(slice(None, None, 1 + len(sample) // evidence.SAMPLE))
+
+    def overlap_with(others: Array) -> float:
+        moved = np.zeros(len(rows.images), np.int64)
+        moved[earlier] = others
+        found = evidence.nearest_objects(replace(sample, image=moved[sample.image]), objects)[1]
+        return float(found.sum() / max(len(found), 1))
+
+    by_chance = overlap_with(np.random.default_rng(0).permutation(later))
+    return overlap_with(later) >= max(FOLLOWING, by_chance + AHEAD_OF_CHANCE)
+
+
+def check_stills(path: Path, annotations: Annotations, rows: Detections, bare: Array) -> None:
+    """For `fit` without --video, on images that have an order."""
+    if not _follow_one_another(rows.take(rows.scores >= np.median(rows.scores))) and (
+        not _follow_one_another(annotations)
+    ):
+        return
+    if bare.any() and bare_frames_are_unlabelled(annotations, rows, bare):
+        raise InputError(
+            f"{path}: {np.count_nonzero(bare):,} frames of a video have no objects where the "
+            "detector is sure of some, so they seem unlabelled; give --video, which takes them "
+            "as context, or list the labelled frames in a text file for --images"
+        )
+    say(
+        f"{path}: the images look like consecutive frames. `fit --video` on one detector also "
+        "reads the neighbouring frames, and `--video --live` only the earlier ones"
+    )
