@@ -76,7 +76,7 @@ def fit_video(
     goals: Goals | None = None,
 ) -> Fitted:
     """For frames, whose images have `frames`. The annotations may be on only some of them."""
-    config = with_members(config, len(Video(live).steps))
+    config = with_members(config, len(Video(live).steps), Video(live).steps)
     _untrained(config, annotations)
     annotations = annotations.on_images(_chosen_images(config, annotations))
     _refuse_emptiness(annotations, [all_frames])

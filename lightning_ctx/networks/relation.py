@@ -150,6 +150,7 @@ class Relation(Network, key="relation"):
         scene: bool,
         company: bool,
         members: Count = 0,  # slots of a row: sources, or steps in time
+        times: tuple[int, ...] = (),  # for video, each slot's frame less the row's
     ) -> None:
         super().__init__(classes)
         self.neighbours = neighbours
@@ -166,7 +167,7 @@ class Relation(Network, key="relation"):
         for layer in filter(None, (self.own, self.overlaps, self.scene)):
             nn.init.uniform_(layer.weight, -INPUT_WEIGHT_BOUND, INPUT_WEIGHT_BOUND)
 
-        self.members = MemberLayers(members, width) if members else None
+        self.members = MemberLayers(members, width, times) if members else None
 
         level = torch.linspace(-1, 1, len(IOU_THRESHOLDS))[:, None, None]
         curves = [torch.ones_like(level), level, level**2 - MEAN_SQUARE_LEVEL]
@@ -187,18 +188,20 @@ class Relation(Network, key="relation"):
 
     def forward(self, batch: Batch) -> RelationOutput:
         layout = Layout.of(batch)
-        state, votes = self._states(batch, layout)
+        from_members, pulls = self.members(batch.members) if self.members else (None, None)
+        state, votes = self._states(batch, layout, from_members)
         state = self.decode(state)
         outputs = outputs_first(self.head, state).view(-1, *batch.scores.shape)
         corrections = Corrections(*outputs.split_with_sizes(CORRECTION_WIDTHS))
         shares = LONGEST_STEP * (corrections.steps * STEP_UNIT + votes * VOTE_UNIT).tanh()
-        if self.members:
-            assert batch.members is not None
-            shares = shares + self.members.pull(state, batch.members)
+        if self.members and pulls is not None:
+            shares = shares + self.members.steps(state, pulls)
         moved = self._moved_sides(corrections, shares, layout, batch.mirrored)
         return RelationOutput(self._hit_logits(corrections, layout), moved)
 
-    def _states(self, batch: Batch, layout: Layout) -> tuple[Tensor, Tensor]:
+    def _states(
+        self, batch: Batch, layout: Layout, from_members: Tensor | None
+    ) -> tuple[Tensor, Tensor]:
         """Each row's state (B * N, W), and its neighbours' votes on each side (4, B, N)."""
         state = self.own(as_rows(stacked(own_features(layout))))
         state = state + self.embedding.index_select(0, batch.labels.flatten())
@@ -207,8 +210,8 @@ class Relation(Network, key="relation"):
         if self.overlaps:
             state = state + self.overlaps(as_rows(overlaps))
         state = state.unflatten(0, batch.scores.shape)
-        if self.members:
-            state = state + self.members(batch.members)
+        if from_members is not None:
+            state = state + from_members
         if self.scene:
             state = state + self.scene(stacked(scene_features(layout, batch.mask)).T)[:, None]
         if self.company:

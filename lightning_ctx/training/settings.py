@@ -81,9 +81,10 @@ def _registered(registry: dict[str, Any], key: Any, part: str) -> Any:
     return registry[key]
 
 
-def with_members(config: Config, slots: int) -> Config:
-    """The config for rows that have this many members each."""
+def with_members(config: Config, slots: int, times: tuple[int, ...] = ()) -> Config:
+    """The config for rows that have this many members each. For video, give `Video.steps` too."""
     network = config["model"]["network"]
     if network["key"] != "relation":
         raise InputError(f"{config['name']} cannot read several sources or frames; relation can")
-    return config | {"model": config["model"] | {"network": network | {"members": slots}}}
+    network = network | {"members": slots, "times": list(times)}
+    return config | {"model": config["model"] | {"network": network}}
