@@ -13,6 +13,8 @@ from benchmarks import peers
 from benchmarks.measuring import cli, print_markdown, remembered, spread
 from benchmarks.sets import SETS, files
 from lightning_ctx import Rescorer, formats
+from lightning_ctx.fit.guard import fit_guarded
+from lightning_ctx.fit.options import Goals
 from lightning_ctx.metrics.summary import evaluate
 from lightning_ctx.rescoring.torch_model import TorchModel
 from lightning_ctx.training.config import compose_config
@@ -51,31 +53,46 @@ def through_commands(name, seed):
         result |= {"model": str(folder / "model"), "seconds": fit.seconds}
         result |= {"cpu_seconds": fit.cpu_seconds, "megabytes": fit.megabytes}
 
-        (images, detections), (truth, before) = files(name, "test"), pair(name, "test")
+        (images, detections), truth = files(name, "test"), pair(name, "test")[0]
         for form, options in (("scores", []), ("boxes", ["--refine-boxes"])):
             out = folder / "rescored.json"
             cli("rescore", folder / "model", detections, "--images", images, "--out", out, *options)
             after = formats.read_detections(out, truth)
             out.unlink()
             result[f"{form} whole"] = gain(name, after, backend="pycocotools")
-            result[f"{form} LaECE"] = 100 * evaluate(truth, after).figures["LaECE"]
-        return result | {"detector LaECE": 100 * evaluate(truth, before).figures["LaECE"]}
+        return result
 
     return remembered(f"relation/{name}/{seed}", run)
 
 
+def fit(annotations, detections, seed, model="relation", goals=None):
+    """What `fit` finds, and its model."""
+    config = compose_config(model, ["data=files", f"seed={seed}"])
+    fitted = fit_guarded(config, annotations, detections, goals)
+    return fitted, TorchModel(fitted.card, fitted.network)
+
+
+def calibration(name, seed):
+    def run(folder):
+        _, model = fit(*pair(name, "fit"), seed, goals=Goals(calibrated=True))
+        truth, rows = pair(name, "test")
+        sides = {
+            "detector": rows,
+            "scores": model.rescore(rows),
+            "boxes": model.rescore(rows, True),
+        }
+        return {key: 100 * evaluate(truth, side).figures["LaECE"] for key, side in sides.items()}
+
+    return remembered(f"calibrated/{name}/{seed}", run)
+
+
 def fitted(model, images, name, seed):
     def run(folder):
-        from lightning_ctx.fit.guard import fit_guarded
-
         data = pair(name, "fit")
         if images is not None:
             chosen = np.sort(np.random.default_rng(seed).permutation(len(data[0].images))[:images])
             data = [part.on_images(chosen) for part in data]
-        card, network, *_ = fit_guarded(
-            compose_config(model, ["data=files", f"seed={seed}"]), *data
-        )
-        return gains(name, TorchModel(card, network))
+        return gains(name, fit(*data, seed, model)[1])
 
     return remembered(f"{model}-{images or 'all'}/{name}/{seed}", run)
 
@@ -135,14 +152,15 @@ def main(seeds=3, peer_seeds=1):
         ]
     print_markdown("Harder cases", HEADER, harder)
 
-    figures = {
-        "LaECE of the detector": ("detector LaECE", ".2f"),
-        "LaECE, rescored": ("scores LaECE", ".2f"),
-        "LaECE, with boxes": ("boxes LaECE", ".2f"),
-        "`fit`, CPU seconds on one thread": ("cpu_seconds", ".0f"),
-        "`fit`, peak MB": ("megabytes", ".0f"),
-    }
-    rows = [row(title, through_commands, k, seeds, f, False) for title, (k, f) in figures.items()]
+    rows = [
+        row("LaECE of the detector", calibration, "detector", 1, ".2f"),
+        row("LaECE with `--calibrated`", calibration, "scores", 1, ".2f"),
+        row("the same, with boxes", calibration, "boxes", 1, ".2f"),
+        row(
+            "`fit`, CPU seconds on one thread", through_commands, "cpu_seconds", seeds, ".0f", False
+        ),
+        row("`fit`, peak MB", through_commands, "megabytes", seeds, ".0f", False),
+    ]
     print_markdown("Calibration and cost", HEADER, rows)
 
 

@@ -1,4 +1,4 @@
-"""The six real sets that the benchmarks run on."""
+"""The real sets that the benchmarks run on."""
 
 import os
 import sys
@@ -13,6 +13,17 @@ SETS = (
     "kitti/frustum",
     "coco/detr",
 )
+FIELD_SETS = (
+    *("field/ppe/yolov8m", "field/street-work/yolov8", "field/blood-cells/yolov8n"),
+    *("field/dashcam/yolov5su", "field/football/yolov8n", "field/car-damage/yolo11n"),
+    *("field/camera-traps/yolov8s-b", "field/chest-xray/run2", "field/thermal/mbnet"),
+    "field/faces/yolov7-face",
+)
+OTHER_SETS = (
+    *("coco/yolov8n", "video/mot17/frcnn", "video/kitti-car/yolov3"),
+    *("video/kitti-3class/pointrcnn", "video/dancetrack/yolox_x"),
+)
+ONLY_AS_ARCHIVE = ("coco/yolov8n",)
 
 
 def data_file(name):
@@ -25,5 +36,6 @@ def data_file(name):
 
 def files(name, split):
     """A set's annotations and detections, for the split "fit" or "test"."""
-    folder = name.split("/")[0]
-    return data_file(f"{folder}/annotations.{split}.json.gz"), data_file(f"{name}.{split}.json.gz")
+    annotations = data_file(f"{name.rpartition('/')[0]}/annotations.{split}.json.gz")
+    suffix = "npz" if name in ONLY_AS_ARCHIVE else "json.gz"
+    return annotations, data_file(f"{name}.{split}.{suffix}")

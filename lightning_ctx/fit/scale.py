@@ -13,7 +13,8 @@ from lightning_ctx.core.logits import logit
 from lightning_ctx.fit.held_out import Mode, Predicted
 from lightning_ctx.rescoring.card import Blend, Scale
 
-KNOTS = 32
+FEWEST_ROWS = 50  # that a cut needs for maps of its own
+KNOTS = 64
 KNOT_SPAN = (0.002, 0.9995)  # the quantiles of the blended logits that the knots lie between
 EVEN_ROWS = 10  # with so many rows past a knot, a class's own map and the common one weigh alike
 # float32 has few values near 0 and 1. Logits within these ends, and slopes of at least these, keep
@@ -24,7 +25,7 @@ LEVELS = np.linspace(-14, 14, 561)  # logits at which the detector's scores are 
 
 def on_detector_scale(blend: Blend, mode: Mode, inputs: list[Predicted]) -> Blend:
     """`inputs` are in ascending order of cut, and the first has all rows."""
-    inputs = [given for given in inputs if len(given.detections)]
+    inputs = [inputs[0], *(given for given in inputs[1:] if len(given.detections) >= FEWEST_ROWS)]
     outputs = [given.rescored(blend, mode) for given in inputs]
     outputs = [replace(rows, scores=np.log(rows.scores / (1 - rows.scores))) for rows in outputs]
     start, end = np.quantile(outputs[0].scores, KNOT_SPAN)

@@ -10,9 +10,9 @@ from lightning_ctx.formats.table import Distinct, ImageEntry, as_key, as_name, s
 
 DEFAULT_FIELD = "video_id"
 # Roboflow calls a picture's copies cat_jpg.rf.3f9a, and a video's frames clip_mp4-0012_jpg.rf.3f9a.
-ROBOFLOW_MARK = re.compile(
-    r"((?<=_(mp4|mov|avi|mkv))-\d+)?(_(jpe?g|png|bmp|webp|tiff?))?\.rf\.\w+", re.IGNORECASE
-)
+ROBOFLOW_COPY = re.compile(r"(_(jpe?g|png|bmp|webp|tiff?))?\.rf\.\w+", re.IGNORECASE)
+ROBOFLOW_FRAME = re.compile(r"(?<=_(mp4|mov|avi|mkv))-\d+$", re.IGNORECASE)
+FEWEST_VIDEOS = 6  # fewer cannot be split, so their frames are grouped by layout alone
 AUGMENTED_MARK = re.compile(
     r"([-_. ]+(aug|augmented|copy|[hv]?flip|flipped|mirrored|rot|rotated)([-_ ]?\d+)?)+$",
     re.IGNORECASE,
@@ -47,7 +47,10 @@ def group_marks(path: Path, images: list[ImageEntry], group: str | None) -> list
 def _originals(images: list[ImageEntry]) -> list[str | None] | None:
     """What each copy was made from, and each original's own name; None if there is no copy."""
     stems = [stem(image.file_name) for image in images]
-    plain = [ROBOFLOW_MARK.sub("", name) if ".rf." in name else name for name in stems]
+    plain = [ROBOFLOW_COPY.sub("", name) if ".rf." in name else name for name in stems]
+    videos = [ROBOFLOW_FRAME.sub("", name) for name in plain]
+    if len(set(videos)) >= FEWEST_VIDEOS:
+        plain = videos
     known, bare = set(plain), [AUGMENTED_MARK.sub("", name) for name in plain]
     # Such a mark may mean something else, as in 2019_aug_01, so its original must be there too.
     sources = [short if short in known else name for short, name in zip(bare, plain, strict=True)]

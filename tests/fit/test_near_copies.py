@@ -23,7 +23,8 @@ def partition(groups):
     ("names", "expected"),
     [
         ("a_jpg.rf.0f3c.jpg b_jpg.rf.77aa.jpg a_jpg.rf.9be1.jpg a.png", [0, 1, 0, 0]),
-        ("v_mp4-0001_jpg.rf.1a.jpg v_mp4-0002_jpg.rf.2b.jpg w_mp4-0001_jpg.rf.3c.jpg", [0, 0, 1]),
+        (" ".join(f"v{n % 6}_mp4-{n:04}_jpg.rf.1a.jpg" for n in range(8)), [*range(6), 0, 1]),
+        ("v_mp4-0001_jpg.rf.1a.jpg v_mp4-0002_jpg.rf.2b.jpg v_mp4-0001_jpg.rf.3c.jpg", [0, 1, 0]),
         ("a.jpg a_aug1.jpg aug/a_aug_2.jpg a_flip.jpg a_rot90_hflip.jpg b.jpg", [0] * 5 + [1]),
         ("a_1.jpg a_2.jpg carrot.jpg car.jpg day/1.jpg night/1.jpg", range(6)),
         ("2019_aug_01.jpg 2019_aug_02.jpg 2019_aug_03.jpg", range(3)),
