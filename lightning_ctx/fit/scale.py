@@ -25,7 +25,7 @@ LEVELS = np.linspace(-14, 14, 561)  # logits at which the detector's scores are 
 
 def on_detector_scale(blend: Blend, mode: Mode, inputs: list[Predicted]) -> Blend:
     """`inputs` are in ascending order of cut, and the first has all rows."""
-    inputs = [inputs[0], *(given for given in inputs[1:] if len(given.detections) >= FEWEST_ROWS)]
+    inputs = [inputs[0], *(given for given in inputs[1:] if len(given.detector) >= FEWEST_ROWS)]
     outputs = [given.rescored(blend, mode) for given in inputs]
     outputs = [replace(rows, scores=np.log(rows.scores / (1 - rows.scores))) for rows in outputs]
     start, end = np.quantile(outputs[0].scores, KNOT_SPAN)

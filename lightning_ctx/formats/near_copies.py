@@ -39,11 +39,11 @@ class Layouts:
 
     @classmethod
     def of(cls, annotations: Annotations) -> "Layouts":
-        objects = annotations.take((annotations.boxes[:, 2:] > 0).all(axis=1))
+        objects = annotations.take(annotations.boxes[:, 2:].min(axis=1) > 0)
         objects = objects.take(np.lexsort((-objects.boxes[:, 2:].prod(axis=1), objects.image)))
         # One box with two labels is one piece of evidence.
         places = np.column_stack([objects.image, objects.boxes])
-        objects = objects.take(np.diff(places, axis=0, prepend=-1).any(axis=1))
+        objects = objects.take(np.count_nonzero(np.diff(places, axis=0, prepend=-1), axis=1) > 0)
         rank = ranks_in_runs(objects.image)
         objects, rank = objects.take(rank < BOXES_COMPARED), rank[rank < BOXES_COMPARED]
         sizes = np.tile(objects.images.sizes[objects.image], 2)

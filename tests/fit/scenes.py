@@ -23,7 +23,8 @@ def predicted(detections, scores, cut=0.0, folds=3, **columns):
     rows = detections.scores >= cut
     columns = {name: torch.tensor(column[rows]) for name, column in columns.items()}
     prediction = Prediction(torch.tensor(scores[rows]), **columns)
-    return Predicted(cut, detections.take(rows), prediction, detections.image[rows] % folds)
+    kept, image_folds = detections.take(rows), np.arange(len(detections.images)) % folds
+    return Predicted(cut, kept, prediction, image_folds, detector=kept, fused=False)
 
 
 def with_groups(pair, groups):
