@@ -1,4 +1,5 @@
 import os
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -10,6 +11,8 @@ os.environ |= {"WANDB_ERROR_REPORTING": "false", "ORT_DISABLE_TELEMETRY": "1"}
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.load_profile("seeded")
+
+collect_ignore = [] if find_spec("onnxscript") else ["rescoring/test_export.py"]
 
 ROOT = Path(__file__).parents[1]
 
