@@ -11,7 +11,14 @@ from lightning_ctx.core.errors import InputError
 from lightning_ctx.core.geometry import from_corners, to_corners
 from lightning_ctx.formats import values
 from lightning_ctx.rescoring.live_classes import LiveClasses
-from lightning_ctx.rescoring.live_objects import LiveImage, Update, column, live_image, to_numpy
+from lightning_ctx.rescoring.live_objects import (
+    LiveImage,
+    NewRows,
+    Update,
+    column,
+    live_image,
+    to_numpy,
+)
 
 Result = TypeVar("Result")
 
@@ -72,6 +79,16 @@ class LiveBatch:
             corners = to_corners(rescored.boxes[rows]) if moved else None
             kept = None if keep is None else keep[rows]
             yield image.updated(Update(rescored.scores[rows], corners, numbers, names, kept))
+
+    def rebuilt(self, rows: Detections) -> Iterator[Any]:
+        """Each image as the kind of object that it was, with these `rows`, which are by image."""
+        distinct = {id(own): own for own in (image.class_names() for image in self.images)}
+        own = {number: name for each in distinct.values() for number, name in each.items()}
+        numbers, names = self.classes.spelling_of_all(own)
+        corners, numbers, start = to_corners(rows.boxes), numbers[rows.label], 0
+        for image, stop in zip(self.images, rows.counts().cumsum().tolist(), strict=True):
+            its, start = slice(start, stop), stop
+            yield image.rebuilt(NewRows(corners[its], rows.scores[its], numbers[its], names))
 
 
 def _for_each_image(read: Callable[[Any], Result], images: Sequence[Any]) -> list[Result]:

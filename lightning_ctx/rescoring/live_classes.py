@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from functools import lru_cache
-from itertools import repeat
+from itertools import count, repeat
 
 import numpy as np
 
@@ -21,6 +21,7 @@ class LiveClasses:
         self.classes, self.numbers = classes, live_numbers(classes)
         self._by_number = {n: place for place, n in enumerate(self.numbers) if n >= 0}
         self._place = lru_cache(MAX_CLASSES)(self._find)
+        self._spelling = lru_cache(1)(self._spell)  # a detector's names seldom change
 
     def __reduce__(self) -> tuple[type, tuple[Classes]]:
         return type(self), (self.classes,)  # for worker processes: a cache cannot be pickled
@@ -51,15 +52,31 @@ class LiveClasses:
 
     def spelled(self, label: Array, own: Mapping[int, str]) -> tuple[Array, list[str]]:
         """The numbers and names of new labels, for an object with its `own` name for numbers."""
-        entries = {self._place(number, name): (number, name) for number, name in own.items()}
-        if all(
-            self._by_number.get(number, UNKNOWN) == place for place, (number, _) in entries.items()
-        ):
-            names = self.classes.detector_names or self.classes.names
-            entries = {place: (n, names[place]) for n, place in self._by_number.items()} | entries
+        entries = self._entries(own)
         try:
             found = [entries[place] for place in label.tolist()]
         except KeyError as error:
             name = self.classes.names[error.args[0]]
             raise InputError(f"cannot relabel a row as {name!r}: its number is unknown") from None
         return np.array([number for number, _ in found], np.int64), [name for _, name in found]
+
+    def spelling_of_all(self, own: Mapping[int, str]) -> tuple[Array, dict[int, str]]:
+        """(C,) each class's number, and each number's name. Those it lacks follow its last."""
+        return self._spelling(tuple(own.items()))
+
+    def _spell(self, pairs: tuple[tuple[int, str], ...]) -> tuple[Array, dict[int, str]]:
+        own = dict(pairs)
+        known, spare = self._entries(own), count(int(max(-1, *self.numbers, *own)) + 1)
+        names = enumerate(self.classes.names)
+        entries = [known.get(place) or (next(spare), name) for place, name in names]
+        return np.array([number for number, _ in entries], np.int64), own | dict(entries)
+
+    def _entries(self, own: Mapping[int, str]) -> dict[int, tuple[int, str]]:
+        """The number and name of each class for which an object with `own` names has them."""
+        entries = {self._place(number, name): (number, name) for number, name in own.items()}
+        if all(
+            self._by_number.get(number, UNKNOWN) == place for place, (number, _) in entries.items()
+        ):
+            names = self.classes.detector_names or self.classes.names
+            return {place: (n, names[place]) for n, place in self._by_number.items()} | entries
+        return entries

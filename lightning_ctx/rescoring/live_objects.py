@@ -29,6 +29,15 @@ class Update(NamedTuple):
     keep: Array | None  # bool
 
 
+class NewRows(NamedTuple):
+    """All the rows of one image, which stand in no relation to those that it had."""
+
+    corners: Array
+    scores: Array
+    numbers: Array
+    names: dict[int, str]  # of every number
+
+
 class LiveImage(ABC):
     scores: Array  # (N,)
     corners: Array  # (N, 4) xyxy in pixels
@@ -44,6 +53,10 @@ class LiveImage(ABC):
     @abstractmethod
     def updated(self, update: Update) -> Any:
         """A new object of the given kind."""
+
+    @abstractmethod
+    def rebuilt(self, rows: NewRows) -> Any:
+        """A new object of the given kind, with nothing of its old rows."""
 
 
 class DictImage(LiveImage):
@@ -67,6 +80,14 @@ class DictImage(LiveImage):
         return {
             key: value if str(key).endswith(IMAGE_KEY_ENDINGS) else kept(value, update.keep)
             for key, value in result.items()
+        }
+
+    def rebuilt(self, rows: NewRows) -> dict[str, Any]:
+        given, dtype = self.given, float_type(self.scores)
+        return {key: given[key] for key in given if str(key).endswith(IMAGE_KEY_ENDINGS)} | {
+            "boxes": like(given.get("boxes"), rows.corners.astype(float_type(self.corners))),
+            "scores": like(given["scores"], rows.scores.astype(dtype)),
+            "labels": like(given.get("labels"), rows.numbers.copy()),
         }
 
 
@@ -95,6 +116,12 @@ class ArrayImage(LiveImage):
             table[:, self.CLASS] = update.numbers
         return like(self.given, table if update.keep is None else table[update.keep])
 
+    def rebuilt(self, rows: NewRows) -> Any:
+        table = np.empty((len(rows.scores), 6), float_type(self.table))
+        table[:, self.CORNERS], table[:, self.SCORE] = rows.corners, rows.scores
+        table[:, self.CLASS] = rows.numbers
+        return like(self.given, table)
+
 
 class UltralyticsImage(ArrayImage):
     ROW_FIELDS = ("masks", "keypoints", "feats")
@@ -116,6 +143,15 @@ class UltralyticsImage(ArrayImage):
         for field in self.ROW_FIELDS if update.keep is not None else ():
             if getattr(result, field, None) is not None:
                 setattr(result, field, getattr(result, field)[update.keep])
+        return result
+
+    def rebuilt(self, rows: NewRows) -> Any:
+        result = copy(self.result)
+        result.boxes = type(result.boxes)(super().rebuilt(rows), result.boxes.orig_shape)
+        result.names = rows.names
+        for field in self.ROW_FIELDS:
+            if hasattr(result, field):
+                setattr(result, field, None)
         return result
 
 
@@ -145,6 +181,14 @@ class SupervisionImage(LiveImage):
             if self.names is not None:
                 result.data["class_name"] = np.array(update.names, str)
         return result if update.keep is None else result[update.keep]
+
+    def rebuilt(self, rows: NewRows) -> Any:
+        result = copy(self.given)
+        result.xyxy = rows.corners.astype(float_type(self.corners))
+        result.confidence = rows.scores.astype(float_type(self.scores))
+        result.class_id, result.mask, result.tracker_id = rows.numbers.copy(), None, None
+        result.data = {"class_name": np.array([*map(rows.names.get, rows.numbers.tolist())], str)}
+        return result
 
 
 def live_image(given: Any) -> LiveImage:

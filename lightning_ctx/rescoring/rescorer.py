@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, cast
 
 from lightning_ctx.core.detections import Classes, Detections
-from lightning_ctx.core.errors import InputError
-from lightning_ctx.linking.recognition import check_count, check_distinct
+from lightning_ctx.core.errors import InputError, say
+from lightning_ctx.linking.recognition import Recogniser, check_count
 from lightning_ctx.rescoring.card import ModelCard
 from lightning_ctx.rescoring.live import LiveBatch
 from lightning_ctx.rescoring.live_classes import LiveClasses
+from lightning_ctx.rescoring.live_fusion import LiveSources
+from lightning_ctx.rescoring.stream import Stream
 
 if TYPE_CHECKING:
     import torch
@@ -37,6 +41,9 @@ class Rescorer:
     def __init__(self, model: Model) -> None:
         self.model = model
         self._live_classes = LiveClasses(model.card.classes)
+        if model.card.fusion is not None:
+            self._recogniser = Recogniser(model.card.fusion)
+            self._live_sources = LiveSources(model.card.fusion)
 
     @classmethod
     def load(cls, path: str | Path, device: str | torch.device = "cpu") -> Rescorer:
@@ -90,7 +97,7 @@ class Rescorer:
         Sources that are evidently not the fitted ones, in their order, are refused.
         """
         check_count(self.card.fusion, len(sources))
-        check_distinct(sources, names or [f"source {slot}" for slot in range(len(sources))])
+        self._recogniser.check(sources, names)
         return self._torch_model.fuse(sources)
 
     @property
@@ -126,7 +133,45 @@ class Rescorer:
         if not images:
             return []
         batch = LiveBatch(images, image_sizes, self._live_classes, self.card.class_scores)
-        rescored = self.rescore(batch.detections, refine_boxes, relabel)
-        kept = self.card.keep(rescored, refine_boxes, relabel) if keep else None
+        if self.card.video is None:
+            card, rescored = self.card, self.rescore(batch.detections, refine_boxes, relabel)
+        else:
+            card, rescored = self._card_for_stills, batch.detections
+        kept = card.keep(rescored, refine_boxes, relabel) if keep else None
         results = list(batch.updated(rescored, kept))
         return results[0] if single else results
+
+    @cached_property
+    def _card_for_stills(self) -> ModelCard:
+        """A video model knows nothing of images without neighbours. It says so once."""
+        say("the model was fitted on video, so stills keep their scores; for frames, use `stream`")
+        return replace(self.card, blend=None, moved_blend=None, relabel_blend=None)
+
+    def fuse(self, sources: Sequence[Any], image_sizes: Any = None, *, keep: bool = False) -> Any:
+        """Fuse several detectors' predictions, for one image or a list of them.
+
+        Args:
+            sources: For each source, in the order of fitting, what a call of this object takes.
+            image_sizes: A (height, width) for each image, unless a source's `Results` have them.
+            keep: Drop the rows under the model's thresholds.
+
+        Returns:
+            The kind of object that the best source gave, with its class numbers and the fused
+            rows, best first. Masks, keypoints and other fields of its rows are left out.
+        """
+        if not isinstance(sources, Sequence):
+            raise InputError("`fuse` takes a list, with each source's predictions")
+        fusion = check_count(self.card.fusion, len(sources))
+        lists = [each if isinstance(each, Sequence) else [each] for each in sources]
+        batches = self._live_sources.read(lists, image_sizes)
+        if not batches:
+            return []
+        fused = self.fuse_detections([batch.detections for batch in batches])
+        if keep:
+            fused = fused.take(self.card.keep(fused, refine_boxes=True))
+        results = self._live_sources.results(batches, fused)
+        return results if isinstance(sources[fusion.best], Sequence) else results[0]
+
+    def stream(self, refine_boxes: bool = False, keep: bool = False) -> Stream:
+        """A callable for one camera's frames."""
+        return Stream(self._torch_model, self._live_classes, refine_boxes, keep)
