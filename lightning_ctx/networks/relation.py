@@ -30,6 +30,7 @@ from lightning_ctx.networks.relation_pairs import (
     OVERLAP_FEATURES,
     Neighbours,
     compare_rows,
+    summarise_overlaps,
 )
 
 SIDES = 4
@@ -205,8 +206,10 @@ class Relation(Network, key="relation"):
         """Each row's state (B * N, W), and its neighbours' votes on each side (4, B, N)."""
         state = self.own(as_rows(stacked(own_features(layout))))
         state = state + self.embedding.index_select(0, batch.labels.flatten())
-        if self.overlaps or self.rounds:
+        if self.rounds:
             overlaps, neighbours = compare_rows(batch, layout, self.neighbours)
+        elif self.overlaps:
+            overlaps = summarise_overlaps(batch, layout)
         if self.overlaps:
             state = state + self.overlaps(as_rows(overlaps))
         state = state.unflatten(0, batch.scores.shape)

@@ -14,8 +14,8 @@ MEMBER_FEATURES, SIDES = 12, 4
 OFFSET_SHARPNESS = 8.0  # members mostly lie within an eighth of a box
 AGREEMENT_SHARPNESS = 4.0  # offsets that add up to a quarter of a box are already loose
 SCORE_MARGIN = 1e-4  # keeps the logits of 0 and 1 within the others' range
-LONGEST_PULL = 1 / 3  # in box sizes: a member that is farther off is likely a wrong link
-VELOCITY_MEMORY = 3.0  # frames over which a member's say in the velocity falls to 1 / e
+LONGEST_PULL = 0.25  # in box sizes: a member that is farther off is likely a wrong link
+VELOCITY_MEMORY = 2.0  # frames over which a member's say in the velocity falls to 1 / e
 VELOCITY_RIDGE = 0.05  # gives a row without members no velocity
 
 

@@ -202,3 +202,14 @@ def compare_rows(batch: Batch, layout: Layout, count: int) -> tuple[Tensor, Neig
 
     overlaps, index = in_blocks(compare, table, dim=2)
     return overlaps, neighbours_at(table, index)
+
+
+def summarise_overlaps(batch: Batch, layout: Layout) -> Tensor:
+    """The overlap features alone, for a network that sends no messages."""
+    table = column_table(batch, layout)
+
+    def summarise(block: Tensor) -> tuple[Tensor, ...]:
+        pairs = Pairs.of(Columns.of(block[..., None]), Columns.of(table[:, :, None]))
+        return (overlap_inputs(*overlap_features(pairs)),)
+
+    return in_blocks(summarise, table, dim=2)[0]

@@ -1,0 +1,7 @@
+# @package _global_
+# relation on objects linked across sources. Their members say what messages would, at less cost.
+defaults:
+  - relation
+model:
+  network:
+    rounds: 0
