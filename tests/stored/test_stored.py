@@ -1,7 +1,8 @@
-"""What a release saved opens in every later one. Never regenerate the files under format-1/."""
+"""What a release saved opens in every later one. Never regenerate the files in these folders."""
 
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,9 +10,9 @@ import pytest
 import torch
 
 from lightning_ctx import Rescorer, formats
-from lightning_ctx.training.checkpoint_files import read_checkpoint
 from lightning_ctx.core.errors import InputError
 from lightning_ctx.run.experiment import run_experiment
+from lightning_ctx.training.checkpoint_files import read_checkpoint
 from lightning_ctx.training.config import compose_config
 
 STORED = Path(__file__).parent / "format-1"
@@ -31,6 +32,21 @@ def test_a_stored_model_gives_its_boxes():
     rescored = Rescorer.load(STORED / "relation").rescore(formats.read_pair(*FILES)[1], True)
     assert rescored.scores == pytest.approx(EXPECTED["moved_scores"], abs=1e-4)
     assert rescored.boxes == pytest.approx(EXPECTED["moved_boxes"], abs=1e-3)
+
+
+def test_a_model_of_format_2_gives_its_scores_boxes_and_kept_rows():
+    folder, rows = STORED.with_name("format-2"), formats.read_pair(*FILES)[1]
+    rescorer, expected = Rescorer.load(folder / "relation"), np.load(folder / "expected.npz")
+    rescored, moved = rescorer.rescore(rows), rescorer.rescore(rows, refine_boxes=True)
+    assert rescored.scores == pytest.approx(expected["scores"], abs=1e-4)
+    assert (rescorer.card.keep(rescored) == expected["keep"]).all()
+    assert moved.scores == pytest.approx(expected["moved_scores"], abs=1e-4)
+    assert moved.boxes == pytest.approx(expected["moved_boxes"], abs=1e-3)
+
+    images = replace(rows.images, sizes=rows.images.sizes * 4)
+    large_and_cut = replace(rows, images=images, boxes=rows.boxes * 4).take(rows.scores >= 0.25)
+    found = rescorer.rescore(large_and_cut).scores
+    assert found == pytest.approx(expected["large_and_cut"], abs=1e-4)
 
 
 def test_a_stored_checkpoint_gives_its_figures(tmp_path):
