@@ -43,7 +43,7 @@ class Finisher:
             blend = replace(blend, thresholds=tuple(class_thresholds(after, goals.target).tolist()))
         pair = goals.threshold, new_threshold
         changes = at_threshold(self.before, after, pair, self.folds, self.counts, self.level)
-        kept = at_target(after, goals.target, self.folds)
+        kept = at_target(after, goals.target, self.folds, self.counts, self.level)
         filled = replace(
             choice, blend=blend, thresholds=thresholds, at_threshold=changes, at_target=kept
         )

@@ -154,7 +154,14 @@ def _trained(
     with_added = predicted(networks, folds)
     held_out = without_added(with_added)
     when_cut = held_out[max(settings.cut, card.floor)]
-    guard = Guard(annotations, held_out[card.floor], when_cut, settings, config["seed"])
+    guard = Guard(
+        annotations,
+        held_out[card.floor],
+        when_cut,
+        settings,
+        config["seed"],
+        verdict.found_by_layout,
+    )
     scores, boxes, labels = guard.choices()
     if card.video is not None and not card.video.live and boxes is not None:
         scores = guard.with_gaps_filled(scores, SCORES, with_added[card.floor])

@@ -27,6 +27,7 @@ class AtTarget:
     target: Target
     reachable: bool
     figures: dict[str, float]
+    interval: tuple[float, float]  # of the target's figure
 
 
 @dataclass(frozen=True)
@@ -58,8 +59,10 @@ def class_thresholds(outcomes: Outcomes, target: Target, images: Array | None = 
     return (sigmoid(cuts) * (1 + 2 * LOGIT_MARGIN) - LOGIT_MARGIN).clip(0, 1)  # undoes `logit`
 
 
-def at_target(outcomes: Outcomes, target: Target, folds: Array) -> AtTarget:
-    """`folds` (I,) deals out the images."""
+def at_target(
+    outcomes: Outcomes, target: Target, folds: Array, counts: Array, level: float
+) -> AtTarget:
+    """`folds` (I,) deals out the images, and `counts` (1 + R, I) has them and their resamples."""
     margins = np.empty(len(outcomes.scores))
     for fold in np.unique(folds):
         rows = folds[outcomes.image] == fold
@@ -67,7 +70,10 @@ def at_target(outcomes: Outcomes, target: Target, folds: Array) -> AtTarget:
         margins[rows] = outcomes.scores[rows] - thresholds[outcomes.label[rows]]
     reached = outcomes.pooled(class_thresholds(outcomes, target))[target.figure]
     reachable = target.value is None or reached >= target.value - 1e-3
-    return AtTarget(target, reachable, _rescored(outcomes, margins).pooled(0.0))
+    figures = _rescored(outcomes, margins).tally(0.0, counts).pooled()
+    spread = Interval.around(0.0, figures[target.figure][1:], level)
+    whole = {name: float(values[0]) for name, values in figures.items()}
+    return AtTarget(target, reachable, whole, (spread.low, spread.high))
 
 
 def at_threshold(

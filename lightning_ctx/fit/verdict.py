@@ -24,7 +24,7 @@ from lightning_ctx.metrics.bootstrap import (
 from lightning_ctx.rescoring.card import Blend
 
 # A class's weight is at most its examples over the second of these, and 0 with under the first.
-FEWEST_EXAMPLES, EXAMPLES_FOR_FULL_WEIGHT = 10, 25
+FEWEST_EXAMPLES, EXAMPLES_FOR_FULL_WEIGHT = 10, 20
 MOST_EXAMPLES_A_GROUP = 3
 
 
@@ -36,6 +36,8 @@ class GuardSettings(Settings):
     weights: Annotated[list[Share], Field(min_length=1)]
     resamples: Positive
     level: Share
+    modest_weight: Share
+    modest_level: Share
     cut: Annotated[float, Field(ge=0, lt=1)]
 
 
@@ -108,12 +110,16 @@ class Guard:
         cut: Predicted,
         settings: GuardSettings,
         seed: int,
+        may_leak: bool = False,
     ) -> None:
+        """`may_leak` says that related images probably lie in different folds."""
         self.annotations, self.whole, self.cut, self.settings = annotations, whole, cut, settings
         self.counts = whole_and_resamples(annotations.images, settings.resamples, seed)
         self.detector_aps = self._resampled_aps(whole.detector)
         self.cut_ap = self._ap(cut.detector)
         self.most_weights = most_weights(annotations, whole.detections)
+        if may_leak:  # the folds then favour a network that remembers scenes, and so high weights
+            self.most_weights = np.minimum(self.most_weights, settings.modest_weight)
 
     def choices(self) -> tuple[Choice, Choice | None, Choice | None]:
         """For scores; then for boxes and for labels, which must beat the scores alone."""
@@ -132,7 +138,7 @@ class Guard:
     def plain_average(self) -> tuple[Choice, Array]:
         """With the APs that then stand. It has learned next to nothing, so any gain counts."""
         aps = self._resampled_aps(self.whole.detections)
-        gain = self._interval(aps - self.detector_aps)
+        gain = _interval(aps - self.detector_aps, self.settings.level)
         gain_when_cut = self._ap(self.cut.detections) - self.cut_ap
         if gain.change <= 0 or gain_when_cut < 0:
             return Choice(gain, gain_when_cut), self.detector_aps
@@ -145,23 +151,30 @@ class Guard:
         rows = with_added.reranked(choice.blend, mode)
         added, trusted = is_added(rows), np.array(choice.blend.weights)[rows.label] > 0
         aps = self._resampled_aps(rows.take(trusted | ~added))
-        gains = self._interval(aps - self._resampled_aps(rows.take(~added))).low > 0
+        level = self.settings.level
+        gains = _interval(aps - self._resampled_aps(rows.take(~added)), level).low > 0
         blend = replace(choice.blend, fills_gaps=bool(gains))
         return replace(
-            choice, blend=blend, gain_with_gaps_filled=self._interval(aps - self.detector_aps)
+            choice,
+            blend=blend,
+            gain_with_gaps_filled=_interval(aps - self.detector_aps, level),
         )
 
     def _choose(self, mode: Mode, to_beat: Array) -> tuple[Choice, Array]:
         """The best candidate that is shown to beat `to_beat`, and the APs that then stand."""
-        weights = (np.minimum(weight, self.most_weights) for weight in self.settings.weights)
+        settings = self.settings
+        weights = (np.minimum(weight, self.most_weights) for weight in settings.weights)
         blends = list(dict.fromkeys(map(Blend.uncalibrated, weights)))
         blends.sort(key=lambda blend: -self._ap(self.whole.reranked(blend, mode)))
         refusals = []
         for blend in blends:
             aps = self._resampled_aps(self.whole.reranked(blend, mode))
             gain_when_cut = self._ap(self.cut.reranked(blend, mode)) - self.cut_ap
-            gain = self._interval(aps - self.detector_aps)
-            if self._interval(aps - to_beat).low > 0 and gain_when_cut >= 0:
+            gain = _interval(aps - self.detector_aps, settings.level)
+            # A modest weight can do little harm, so it needs less proof.
+            modest = max(blend.weights) <= settings.modest_weight
+            level = min(settings.modest_level, settings.level) if modest else settings.level
+            if _interval(aps - to_beat, level).low > 0 and gain_when_cut >= 0:
                 return Choice(gain, gain_when_cut, blend), aps
             refusals.append(Choice(gain, gain_when_cut))
             if aps[0] <= to_beat[0]:  # and the rest are lower still
@@ -174,5 +187,6 @@ class Guard:
     def _resampled_aps(self, detections: Detections) -> Array:
         return resampled_ap(self.annotations, detections, self.counts, limit=None)
 
-    def _interval(self, changes: Array) -> Interval:
-        return Interval.around(changes[0], changes[1:], self.settings.level)
+
+def _interval(changes: Array, level: float) -> Interval:
+    return Interval.around(changes[0], changes[1:], level)

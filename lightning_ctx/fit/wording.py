@@ -104,14 +104,17 @@ def _at_threshold(verdict: Verdict) -> list[str]:
             "",
             "Many images are near copies of others, by their layout. If they are frames of videos,",
             "others may be related too, and `fit` cannot tell whether these gains hold on other",
-            "videos. To measure that, name each image's video with --group.",
+            "videos. So it limits the network's weight. Name each image's video with --group.",
         ]
     return lines
 
 
 def _gain(choice: Choice, level: float) -> str:
     assert choice.gain is not None
-    return _change(choice.gain, level)
+    text, weight = _change(choice.gain, level), max(choice.blend.weights) if choice.blend else 0
+    if weight and choice.gain.low <= 0:
+        text += f": likely but not sure, so the network has a weight of {weight:g}"
+    return text
 
 
 def _change(gain: Interval, level: float) -> str:
@@ -153,6 +156,11 @@ def _table(verdict: Verdict, figures: AtThreshold, kept: AtTarget) -> list[str]:
         precision, recall, f1 = (points(row[name]) for name in ("precision", "recall", "F1"))
         alarms = _alarms(row["false_alarms"])
         lines += [f"{title:{width}}  {precision:>9}  {recall:>6}  {f1:>6}  {alarms}"]
+    if kept.target.value is not None and kept.reachable:
+        low, high = (points(end) for end in kept.interval)
+        lines += [
+            f"That {kept.target.figure} has a {verdict.level:.0%} interval of {low} to {high}."
+        ]
     if not kept.reachable:
         lines += [f"No threshold reaches {_goal(kept.target)}; those of --keep come nearest."]
     return lines

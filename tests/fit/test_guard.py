@@ -69,13 +69,13 @@ def calibrated(fit):
     return fit(Goals(calibrated=True))
 
 
-def choices_on(data, scores, cut_scores=None, **columns):
+def choices_on(data, scores, cut_scores=None, may_leak=False, **columns):
     annotations, detections = data
     settings = GuardSettings(**compose_config("relation")["guard"])
     cut_scores = scores if cut_scores is None else cut_scores
     whole = predicted(detections, scores, **columns)
     cut = predicted(detections, cut_scores, settings.cut, **columns)
-    return Guard(annotations, whole, cut, settings, seed=0).choices()
+    return Guard(annotations, whole, cut, settings, 0, may_leak).choices()
 
 
 def knowing(data):
@@ -134,7 +134,7 @@ def test_trust_grows_with_unrelated_examples():
     def trust(scenes, detections=pair[1]):
         return most_weights(scenes, detections)[SUN]
 
-    assert [trust(without_suns(pair[0], but=n)) for n in (0, 9, 10, 20, 40)] == [0, 0, 0.4, 0.8, 1]
+    assert [trust(without_suns(pair[0], but=n)) for n in (0, 9, 10, 16, 40)] == [0, 0, 0.5, 0.8, 1]
     assert trust(pair[0], pair[1].take(pair[1].label != SUN)) == 0
     assert trust(with_groups(pair, np.arange(200) % 3)[0]) == 0
 
@@ -187,6 +187,21 @@ def test_calibrated_scores_come_with_their_thresholds(calibrated, unseen):
 def test_noise_is_turned_down(unseen):
     noise = np.random.default_rng(0).normal(0, 0.5, len(unseen[1]))
     assert choices_on(unseen, sigmoid(logit(unseen[1].scores) + noise))[0].blend is None
+
+
+def test_folds_that_may_leak_allow_only_a_modest_weight(unseen):
+    sure, unsure = (choices_on(unseen, knowing(unseen), may_leak=leak)[0] for leak in (False, True))
+    assert max(sure.blend.weights) > max(unsure.blend.weights) == 0.5
+
+
+@pytest.mark.parametrize(("weight", "taken"), [(0.5, True), (0.75, False)])
+def test_a_likely_gain_is_taken_only_at_a_modest_weight(unseen, monkeypatch, weight, taken):
+    settings = GuardSettings(**compose_config("relation", [f"guard.weights=[{weight}]"])["guard"])
+    rows = predicted(unseen[1], knowing(unseen))
+    judge = Guard(unseen[0], rows, rows, settings, seed=0)
+    gains = np.append(0.01, np.linspace(-0.002, 0.018, settings.resamples))  # a tenth lose
+    monkeypatch.setattr(judge, "_resampled_aps", lambda _: judge.detector_aps + gains)
+    assert (judge.choices()[0].blend is not None) == taken
 
 
 def test_a_gain_is_turned_down_if_it_harms_cut_input(fitted, unseen):

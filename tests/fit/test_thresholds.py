@@ -15,6 +15,7 @@ from lightning_ctx.metrics.thresholds import Outcomes
 
 IMAGES = 300
 FOLDS = np.arange(IMAGES) % 3
+COUNTS = whole_and_resamples(Images.numbered(np.ones((IMAGES, 2))), 100, 0)
 
 
 def outcomes(rows, biases, seed=0, digits=9):
@@ -58,13 +59,13 @@ def test_a_rare_class_is_drawn_toward_the_common_threshold():
 def test_a_recall_out_of_reach_keeps_every_hit_and_says_so():
     rows, target = outcomes([500, 500], [0, 0]), Target("recall", 0.99)
     assert rows.pooled(class_thresholds(rows, target))["recall"] == rows.pooled(0)["recall"]
-    assert not at_target(rows, target, FOLDS).reachable
-    assert at_target(rows, Target("recall", 0.8), FOLDS).reachable
+    assert not at_target(rows, target, FOLDS, COUNTS, 0.9).reachable
+    kept = at_target(rows, Target("recall", 0.8), FOLDS, COUNTS, 0.9)
+    assert kept.reachable and 0.75 < kept.interval[0] < 0.8 < kept.interval[1] < 0.85
 
 
 def verdict(before, after):
-    counts = whole_and_resamples(before.annotations.images, 100, 0)
-    return at_threshold(before, after, (0.5, 0.5), FOLDS, counts, 0.9)
+    return at_threshold(before, after, (0.5, 0.5), FOLDS, COUNTS, 0.9)
 
 
 def test_a_gain_that_thresholds_alone_give_is_told_as_such():
