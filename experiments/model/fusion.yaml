@@ -5,3 +5,5 @@ defaults:
 model:
   network:
     rounds: 0
+  loss:
+    class_prior: 3000.0

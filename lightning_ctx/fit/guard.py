@@ -101,7 +101,8 @@ def _fit(config: Config, inputs: Inputs, goals: Goals | None, **facts: Any) -> F
     before = Outcomes.of(annotations, detections)
     card = _card_that_keeps_scores(config, inputs, before, goals)
     rows = inputs.rows(card.floor)
-    trusted, detected = most_weights(annotations, rows) > 0, np.unique(rows.label)
+    trusted = (most_weights(annotations, rows) > 0) | bool(card.fusion)
+    detected = np.unique(rows.label)
     verdict = Verdict(
         images=len(annotations.images),
         groups=count_groups(annotations.images),
@@ -114,7 +115,7 @@ def _fit(config: Config, inputs: Inputs, goals: Goals | None, **facts: Any) -> F
     network = _untrained(config, annotations)
     fitted = Fitted(card, network, verdict, annotations, detections, held_out=detections)
     groups = count_groups(annotations.images.take(rows.counts() > 0))
-    if groups >= max(FEWEST_GROUPS, settings.folds) and (trusted.any() or card.fusion):
+    if groups >= max(FEWEST_GROUPS, settings.folds) and trusted.any():
         fitted = _trained(config, goals, inputs, rows, fitted, before)
     return fitted._replace(card=replace(fitted.card, measured=fitted.verdict.measured()))
 

@@ -118,6 +118,8 @@ class Guard:
         self.detector_aps = self._resampled_aps(whole.detector)
         self.cut_ap = self._ap(cut.detector)
         self.most_weights = most_weights(annotations, whole.detections)
+        if whole.fused:  # how far to trust each source is learned from all classes together
+            self.most_weights = np.maximum(self.most_weights, settings.modest_weight)
         if may_leak:  # the folds then favour a network that remembers scenes, and so high weights
             self.most_weights = np.minimum(self.most_weights, settings.modest_weight)
 

@@ -71,7 +71,7 @@ def _describe_fusion(verdict: Verdict, goals: Goals, units: str) -> list[str]:
         lines += [
             f"On images held out of training, the network gave {_gain(fused, verdict.level)}."
         ]
-        lines += ["`fuse` uses the network.", *_rare_classes(verdict)]
+        lines += ["`fuse` uses the network."]
     else:
         lines += ["The network showed no further gain, so `fuse` uses the plain average."]
     if fused.blend is not None:

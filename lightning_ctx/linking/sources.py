@@ -11,7 +11,7 @@ from lightning_ctx.core.logits import logit, sigmoid
 from lightning_ctx.core.members import as_members
 from lightning_ctx.linking.pairing import pair_off, with_new_numbers
 
-FEWEST_KEPT = 100  # objects of an image: as many as COCO's AP counts
+FEWEST_KEPT = 150  # objects of an image: half as many again as detectors usually give
 
 
 @dataclass(frozen=True)

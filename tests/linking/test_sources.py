@@ -94,7 +94,7 @@ def test_one_source_keeps_its_rows():
     assert linked.scores == pytest.approx(rows.scores[ranked], abs=1e-5)
 
 
-def test_more_sources_give_no_more_objects_than_count_for_ap():
+def test_more_sources_give_no_more_objects_than_the_limit():
     random = np.random.default_rng(0)
     sources = [random_rows(random, 60, images=1) for _ in range(10)]
     sources = [
