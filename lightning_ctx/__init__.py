@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from lightning_ctx.modules import RescoringModule
     from lightning_ctx.networks.base import Prediction
     from lightning_ctx.rescoring.rescorer import Rescorer
+    from lightning_ctx.rescoring.views import Views
     from lightning_ctx.training.factory import create_module
 
 __all__ = [
@@ -24,6 +25,7 @@ __all__ = [
     "Prediction",
     "Rescorer",
     "RescoringModule",
+    "Views",
     "create_module",
 ]
 
@@ -36,6 +38,7 @@ _HOMES = {
     "Prediction": "networks.base",
     "Rescorer": "rescoring.rescorer",
     "RescoringModule": "modules",
+    "Views": "rescoring.views",
     "create_module": "training.factory",
 }
 

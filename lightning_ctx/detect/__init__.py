@@ -2,5 +2,6 @@
 
 from lightning_ctx.detect.detector import Detector, Settings
 from lightning_ctx.detect.folder import detect_folder
+from lightning_ctx.rescoring.views import View
 
-__all__ = ["Detector", "Settings", "detect_folder"]
+__all__ = ["Detector", "Settings", "View", "detect_folder"]

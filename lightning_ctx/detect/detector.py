@@ -2,20 +2,19 @@
 
 import inspect
 from collections.abc import Iterator
-from dataclasses import astuple, dataclass, replace
+from dataclasses import astuple, dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 import xxhash
-from PIL import ImageOps
 
 from lightning_ctx.core.detections import Array
 from lightning_ctx.core.errors import InputError
 from lightning_ctx.core.geometry import from_centres
 from lightning_ctx.detect.loading import load, trained_classes
-from lightning_ctx.formats import pictures
+from lightning_ctx.rescoring.views import View, upright
 
 Inputs = Any  # transformers' BatchFeature: `pixel_values`, and perhaps `pixel_mask`
 
@@ -28,12 +27,13 @@ class Settings:
     long_side: int | None = None
     min_score: float = 0.002
     max_detections: int = 100
+    view: View = field(default_factory=View)
 
 
 class Rows(NamedTuple):
     """One image's detections, best first."""
 
-    boxes: Array  # (N, 4) xywh in shares of the image's size
+    boxes: Array  # (N, 4) xywh in shares of the view's size
     label: Array  # (N,) position in the detector's classes
     scores: Array  # (N,)
     class_scores: Array  # (N, C) float16
@@ -66,12 +66,9 @@ class Detector:
 
     def prepare(self, paths: list[Path]) -> Inputs:
         """The model's inputs for pictures of one size."""
-        upright = []
-        for path in paths:
-            with pictures.opened(path) as picture:
-                upright.append(ImageOps.exif_transpose(picture).convert("RGB"))
+        shown = [self.settings.view.of(upright(path)) for path in paths]
         try:
-            return self.processor(images=upright, size=self.size, return_tensors="pt")
+            return self.processor(images=shown, size=self.size, return_tensors="pt")
         except (ValueError, RuntimeError) as error:
             raise InputError(f"{paths[0]}: cannot be resized for the model ({error})") from None
 

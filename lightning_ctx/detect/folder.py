@@ -13,8 +13,8 @@ from lightning_ctx.core.errors import InputError, say
 from lightning_ctx.core.outputs import check_writable
 from lightning_ctx.detect.detector import Detector, Inputs, Rows, Settings
 from lightning_ctx.detect.parts import Parts, gathered, plan_parts, read_part, write_part
-from lightning_ctx.formats import pictures, write_archive
-from lightning_ctx.formats.join.images import to_images, with_sizes
+from lightning_ctx.formats import write_archive
+from lightning_ctx.rescoring.views import folder_images
 
 
 def detect_folder(
@@ -24,16 +24,13 @@ def detect_folder(
     if out.suffix.lower() != ".npz":
         raise InputError(f"{out}: the output is an archive, so name an .npz file")
     check_writable(out)
-    found = pictures.picture_files(folder)
-    if not found:
-        raise InputError(f"{folder}: holds no images")
-    images, _ = to_images(folder, with_sizes(folder, pictures.entries(found, folder), []))
+    images = folder_images(folder)
     detector = Detector(model, settings, device)
 
     store = out.with_name(f".{out.name}.parts")
     parts = plan_parts(store, folder, images, detector.fingerprint(), batch_size)
     _run_missing(detector, folder, images, parts, batch_size)
-    detections = gathered(parts, images, detector.classes)
+    detections = gathered(parts, images, detector.classes, settings.view)
     write_archive(out, detections, (read_part(part, "class_scores")[0] for part in parts))
     shutil.rmtree(store)
     say(f"{out}: wrote {len(detections):,} detections on {len(images):,} images")

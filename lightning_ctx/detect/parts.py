@@ -6,8 +6,10 @@ import numpy as np
 import xxhash
 
 from lightning_ctx.core.detections import Array, Classes, Detections, Images
+from lightning_ctx.core.geometry import from_corners, to_corners
 from lightning_ctx.core.outputs import atomic
 from lightning_ctx.detect.detector import Rows
+from lightning_ctx.rescoring.views import View
 
 IMAGES_IN_A_PART = 8  # what an interruption can cost, unless a batch is larger
 
@@ -37,10 +39,11 @@ def read_part(part: Path, *names: str) -> list[Array]:
         return [arrays[name] for name in names]
 
 
-def gathered(parts: Parts, images: Images, classes: Classes) -> Detections:
+def gathered(parts: Parts, images: Images, classes: Classes, view: View) -> Detections:
     """Every part's rows, without the class vectors: those go from disk to disk."""
     columns = [read_part(part, "counts", "boxes", "label", "scores") for part in parts]
     counts, boxes, label, scores = map(np.concatenate, zip(*columns, strict=True))
     image = np.repeat(np.concatenate(list(parts.values())), counts)
-    pixels = boxes * np.tile(images.sizes[image], 2)
+    sizes = images.sizes[image]
+    pixels = from_corners(view.mapped_back(to_corners(boxes * np.tile(sizes, 2)), sizes))
     return Detections(images, classes, image, label, pixels, scores)

@@ -14,6 +14,7 @@ import numpy as np
 from lightning_ctx.core.detections import IMAGES_AT_ONCE, Array, Detections
 from lightning_ctx.core.errors import InputError
 from lightning_ctx.core.logits import sigmoid
+from lightning_ctx.formats.checks import refuse_copies
 from lightning_ctx.linking.sources import Fusion
 
 EDGES = sigmoid(np.arange(-7, 7.5, 0.5))  # between the bins of scores
@@ -45,16 +46,6 @@ def check_count(fusion: Fusion | None, count: int) -> Fusion:
             f"it was fitted on {_listed(fusion)}"
         )
     return fusion
-
-
-def check_distinct(sources: Sequence[Detections], names: Sequence[str]) -> None:
-    """Labels play no part, as each source was read with its own numbering."""
-    for (name, rows), (other_name, other) in combinations(zip(names, sources, strict=True), 2):
-        if len(rows) == len(other) >= FEWEST_EQUAL_ROWS and all(
-            np.array_equal(np.sort(column, axis=0), np.sort(other_column, axis=0))
-            for column, other_column in ((rows.scores, other.scores), (rows.boxes, other.boxes))
-        ):
-            raise InputError(f"{name} and {other_name} hold the same detections")
 
 
 def slots_by_name(fitted: Sequence[str], given: Sequence[str]) -> list[int] | None:
@@ -95,7 +86,8 @@ class Recogniser:
         if poll.images >= POOLED_IMAGES:
             return
         names = paths or [f"source {slot}" for slot in range(len(sources))]
-        check_distinct(sources, names)
+        if max(map(len, sources)) >= FEWEST_EQUAL_ROWS:
+            refuse_copies(names, sources)
         voters, scenes = _scenes(max(sources, key=len))
         poll.add(scenes, self._evidence(sources, voters))
         poll.images += images
@@ -174,7 +166,7 @@ def _scenes(rows: Detections) -> tuple[Array, list[Scene]]:
     images, best = images[::step], best[first[::step]]
     corner, extent = rows.boxes[best, :2], rows.boxes[best, 2:]
     cell = (corner + extent / 2) / rows.images.sizes[images] * GRID
-    octave = np.log2(extent.sum(axis=1) + 1)
+    octave = np.log2(extent.sum(axis=1).clip(min=1))
     scenes = np.floor(np.column_stack([rows.label[best], cell, octave]))
     return images, list(map(tuple, scenes.tolist()))
 

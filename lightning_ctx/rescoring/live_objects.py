@@ -35,7 +35,7 @@ class NewRows(NamedTuple):
     corners: Array
     scores: Array
     numbers: Array
-    names: dict[int, str]  # of every number
+    names: dict[int, str]  # of every number, or of none
 
 
 class LiveImage(ABC):
@@ -187,7 +187,8 @@ class SupervisionImage(LiveImage):
         result.xyxy = rows.corners.astype(float_type(self.corners))
         result.confidence = rows.scores.astype(float_type(self.scores))
         result.class_id, result.mask, result.tracker_id = rows.numbers.copy(), None, None
-        result.data = {"class_name": np.array([*map(rows.names.get, rows.numbers.tolist())], str)}
+        names = np.array(list(map(rows.names.get, rows.numbers.tolist())), str)
+        result.data = {"class_name": names} if rows.names else {}
         return result
 
 

@@ -3,11 +3,11 @@ import shutil
 import numpy as np
 import pytest
 import torch
-from PIL import Image
+from PIL import Image, ImageOps
 
 from lightning_ctx import InputError, formats
 from lightning_ctx.core.geometry import to_corners
-from lightning_ctx.detect import Detector
+from lightning_ctx.detect import Detector, Settings, View, detect_folder
 from tests.cli.commands import run
 from tests.detect.tiny import BY_SIDES, NAMES, PADDED, QUERIES, SQUARE, save_tiny, transformers
 from tests.formats.models import save_random_model
@@ -175,3 +175,18 @@ def test_refusals(detect, pictures, tmp_path):
     with pytest.raises(InputError, match=r"08\.PNG: cannot be read as an image"):
         detect("out.npz")
     assert not (tmp_path / "out.npz").exists()
+
+
+def test_a_views_rows_are_those_of_the_changed_picture_mapped_back(tiny, tmp_path):
+    picture = Image.fromarray(np.random.default_rng(0).integers(256, size=(40, 80, 3), dtype="u1"))
+    changed = Image.new("RGB", (80, 40), "gray")
+    changed.paste(ImageOps.mirror(picture).resize((40, 20), Image.Resampling.BILINEAR))
+    found = []
+    for image, view in ((picture, View(mirrored=True, scale=0.5)), (changed, View())):
+        image.save(tmp_path / "one.png")
+        detect_folder(tmp_path, str(tiny), tmp_path / "out.npz", Settings(view=view), 1, "cpu")
+        found.append(dict(np.load(tmp_path / "out.npz")))
+    left, top, right, bottom = np.minimum(2 * to_corners(found[1]["bbox"]), [80, 40, 80, 40]).T
+    mapped_back = np.column_stack([80 - right, top, 80 - left, bottom])
+    assert to_corners(found[0]["bbox"]) == pytest.approx(mapped_back)
+    assert np.array_equal(found[0]["score"], found[1]["score"])

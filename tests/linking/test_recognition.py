@@ -95,6 +95,6 @@ def test_like_sources_pass_in_either_order():
 def test_the_same_rows_twice_are_refused_in_any_order_and_numbering(fusion, sources):
     rows = sources[0]
     again = replace(rows.take(slice(None, None, -1)), label=np.zeros_like(rows.label))
-    with pytest.raises(InputError, match=r"x.json and y.json hold the same"):
+    with pytest.raises(InputError, match=r"y.json: holds the same detections as x.json"):
         Recogniser(fusion).check([rows, again], UNTELLING)
     Recogniser(fusion).check([rows.take(slice(1))] * 2)  # one row may be equal by chance

@@ -15,13 +15,14 @@ from lightning_ctx.rescoring.torch_model import TorchModel
 from lightning_ctx.synthetic.detector import SimulatedDetector
 from lightning_ctx.synthetic.scenes import CLASSES, make_scenes
 from lightning_ctx.training.config import compose_config
+from lightning_ctx.training.settings import with_members
 from tests.rescoring.rescorers import THRESHOLDS
 
 SIZE = (128, 128)
 
 
-def linked_rescorer(slots, **fields):
-    settings = compose_config("relation", [])["model"]["network"] | {"members": slots}
+def linked_rescorer(slots, times=(), **fields):
+    settings = with_members(compose_config("relation", []), slots, times)["model"]["network"]
     torch.manual_seed(0)
     network = build_network(len(CLASSES), **settings)
     for weights in network.parameters():

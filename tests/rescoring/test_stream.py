@@ -20,7 +20,7 @@ OBJECTS, FLOOR = 8, 0.1
 
 @pytest.fixture(scope="module")
 def rescorer():
-    return linked_rescorer(len(LIVE.steps), video=LIVE, floor=FLOOR)
+    return linked_rescorer(len(LIVE.steps), LIVE.steps, video=LIVE, floor=FLOOR)
 
 
 def video(seed, length=60):
