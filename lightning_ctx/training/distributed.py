@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import atexit
-import gc
 import json
 import os
 import sys
@@ -49,14 +47,15 @@ def processes(trainer: Trainer, config: Config) -> Iterator[None]:
     """Join the processes before `Trainer.fit` would, so that they can agree on a run folder."""
     import torch
 
+    from lightning_ctx.callbacks.process_group import leave_group, leave_group_at_exit
+
     strategy: Any = trainer.strategy
     if strategy.launcher is None:
         yield
         return
     if strategy.cluster_environment.creates_processes_externally:
         # The group stays for a sweep's next job: a second one would read the first one's addresses.
-        if not torch.distributed.is_initialized():
-            atexit.register(_leave)
+        leave_group_at_exit()
         _join(trainer)
         yield
         return
@@ -68,7 +67,7 @@ def processes(trainer: Trainer, config: Config) -> Iterator[None]:
     try:
         _join(trainer)
         yield
-        _leave()
+        leave_group()
         for child in strategy.launcher.procs:
             child.wait()
     finally:
@@ -86,16 +85,3 @@ def _join(trainer: Trainer) -> None:
     assert trainer.strategy.launcher is not None
     trainer.strategy.launcher.launch(lambda: None, trainer=trainer)
     trainer.strategy.setup_environment()
-
-
-def _leave() -> None:
-    """End the process group's threads, which Lightning does for NCCL but not for gloo.
-
-    One that lets go of its last tensor while Python shuts down aborts the process. Under torchrun
-    the other nodes then wait at the exit barrier for minutes.
-    """
-    import torch
-
-    gc.collect()  # the threads live as long as any DDP wrapper that refers to the group
-    if torch.distributed.is_initialized():
-        torch.distributed.destroy_process_group()
