@@ -49,11 +49,12 @@ def peers(name, seed=0):
 
 
 def ours(name, seed):
-    return remembered(f"fusion/{name}/{seed}", partial(_fitted, name, fit_config(seed), REFERENCE))
+    config = fit_config("fusion", seed)
+    return remembered(f"fusion/{name}/{seed}", partial(_fitted, name, config, REFERENCE))
 
 
 def few(name, seed):
-    config = fit_config(seed, f"data.most_images={FEW_IMAGES}")
+    config = fit_config("fusion", seed, f"data.most_images={FEW_IMAGES}")
     return remembered(f"fusion-few/{name}/{seed}", partial(_fitted, name, config, "hotcoco"))
 
 

@@ -21,7 +21,7 @@ def peak_megabytes():
 
 
 def main(count, images):
-    config, libraries = fit_config(0, "recipe.epochs=2"), peak_megabytes()
+    config, libraries = fit_config("fusion", 0, "recipe.epochs=2"), peak_megabytes()
     scenes = make_scenes(images, seed=0)
     sources = [SimulatedDetector(seed=seed).detect(scenes) for seed in range(count)]
     start = time.process_time()

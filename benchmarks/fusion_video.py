@@ -64,10 +64,10 @@ def save_fitted(folder, fitted):
     return str(folder / "model")
 
 
-def fit_config(seed, *overrides):
+def fit_config(model, seed, *overrides):
     from lightning_ctx.training.config import compose_config
 
-    return compose_config("relation", ["data=files", f"seed={seed}", *overrides])
+    return compose_config("relation", [f"model={model}", "data=files", f"seed={seed}", *overrides])
 
 
 def remembered_peer(file, versions, name, work):

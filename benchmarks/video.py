@@ -5,8 +5,6 @@ default evaluator, which the tests hold equal to it. Several processes of this c
 work. ByteTrack needs the `trackers` package, here or in $LIGHTNING_CTX_TRACKERS_PYTHON.
 """
 
-import gzip
-import json
 import time
 import timeit
 from dataclasses import replace
@@ -22,14 +20,13 @@ from benchmarks.fusion_video import (
     fit_config,
     live_arrays,
     options,
-    read,
     row,
     save_fitted,
     share_out,
 )
 from benchmarks.measuring import print_markdown, remembered
 from benchmarks.sets import data_file
-from lightning_ctx import Rescorer
+from lightning_ctx import Rescorer, formats
 
 SETS = (
     "mot17/frcnn",
@@ -48,13 +45,8 @@ STREAM_SET, STREAM_ROWS, STREAM_FRAMES, TIMINGS = "mot17/dpm", 30, 300, 5
 @cache
 def frames(name, split):
     """A set's annotations and detections, whose images have their place in their video."""
-    folder, detector = name.split("/")
-    annotations, (rows,) = read(f"video/{folder}", (detector,), split)
-    with gzip.open(data_file(f"video/{folder}/annotations.{split}.json.gz")) as file:
-        frame_ids = {image["id"]: image["frame_id"] for image in json.load(file)["images"]}
-    order = np.array([frame_ids[image_id] for image_id in annotations.images.ids.tolist()])
-    images = replace(annotations.images, frames=order)
-    return replace(annotations, images=images), replace(rows, images=images)
+    stems = f"{name.partition('/')[0]}/annotations", name
+    return formats.read_video(*(data_file(f"video/{stem}.{split}.json.gz") for stem in stems))
 
 
 def smoothing(name, seed=0):
@@ -87,7 +79,7 @@ def frame_alone(name, seed=0):
     def run(folder):
         from lightning_ctx.fit.guard import fit_guarded
 
-        model = save_fitted(folder, fit_guarded(fit_config(seed), *frames(name, "fit")))
+        model = save_fitted(folder, fit_guarded(fit_config("relation", seed), *frames(name, "fit")))
         annotations, rows = frames(name, "test")
         after = Rescorer.load(model).rescore(rows, refine_boxes=True)
         return {"boxes": ap(annotations, after) - ap(annotations, rows), "model": model}
@@ -100,7 +92,7 @@ def _model(folder, seed, annotations, rows, is_live):
     from lightning_ctx.rescoring.torch_model import TorchModel
 
     start = time.process_time()
-    fitted = fit_video(fit_config(seed), annotations, rows, is_live)
+    fitted = fit_video(fit_config("video", seed), annotations, rows, is_live)
     facts = {"cpu_seconds": time.process_time() - start, "model": save_fitted(folder, fitted)}
     return TorchModel(fitted.card, fitted.network), facts
 
