@@ -15,6 +15,7 @@ gc.set_threshold(100_000)  # importing torch makes many objects, and they all st
 COMMANDS = (
     "fit",
     "rescore",
+    "fuse",
     "evaluate",
     "export",
     "report",

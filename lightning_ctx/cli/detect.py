@@ -24,6 +24,13 @@ def detect(
     max_detections: Annotated[
         int, Option(min=1, max=MAX_DETECTIONS_PER_IMAGE, help="Keep this many rows an image.")
     ] = 100,
+    mirror: Annotated[
+        bool, Option("--mirror", help="Show the model each image mirrored, and map the boxes back.")
+    ] = False,
+    scale: Annotated[
+        float,
+        Option(max=1, help="Show it each image shrunk by this factor, and map the boxes back."),
+    ] = 1.0,
     batch_size: Annotated[int, Option(min=1, help="Images of one size to run at once.")] = 1,
     device: Annotated[
         str | None, Option(help="A torch device, such as cuda:1. Default: a GPU if there is one.")
@@ -33,7 +40,7 @@ def detect(
 
     If it is interrupted, the same command goes on from where it stopped.
     """
-    from lightning_ctx.detect import Settings, detect_folder
+    from lightning_ctx.detect import Settings, View, detect_folder
 
-    settings = Settings(short_side, long_side, min_score, max_detections)
+    settings = Settings(short_side, long_side, min_score, max_detections, View(mirror, scale))
     detect_folder(image_dir, model, out, settings, batch_size, device)

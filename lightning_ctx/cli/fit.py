@@ -1,15 +1,15 @@
 """`lightning-ctx fit`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
 from lightning_ctx.cli.evaluate import check_out
 from lightning_ctx.cli.options import (
+    FORMS,
     AnnotationsPath,
-    ClassesPath,
-    DetectionsPath,
+    ClassesPaths,
     Group,
     ImagesPath,
 )
@@ -18,7 +18,9 @@ from lightning_ctx.core.errors import InputError
 
 def fit(
     annotations: AnnotationsPath,
-    detections: DetectionsPath,
+    detections: Annotated[
+        list[Path], Option(help=f"{FORMS}. Repeat it to fuse several detectors, or views of one.")
+    ],
     out: Annotated[Path, Option(help="The folder to save the model in.")],
     threshold: Annotated[
         float, Option(help="The score that you cut at. The verdict says what changes there.")
@@ -33,10 +35,16 @@ def fit(
     report: Annotated[
         Path | None, Option(help="An HTML page to write, on the held-out images.")
     ] = None,
+    video: Annotated[
+        bool, Option("--video", help="The images are frames: read earlier and later ones too.")
+    ] = False,
+    live: Annotated[
+        bool, Option("--live", help="With --video, read only earlier frames, as a camera must.")
+    ] = False,
     model: Annotated[str, Option(help="Any experiment that can be deployed.")] = "relation",
     seed: Annotated[int, Option(min=0, max=2**32 - 1)] = 0,
     images: ImagesPath = None,
-    classes: ClassesPath = None,
+    classes: ClassesPaths = None,
     group: Group = None,
     flip: Annotated[
         bool, Option(help="Mirror images in training. Switch off where left and right matter.")
@@ -46,7 +54,7 @@ def fit(
         Option("--set", help="An override as in run.py, such as recipe.epochs=20."),
     ] = None,
 ) -> None:
-    """Learn to rescore a detector, and measure the gain on images held out of training.
+    """Learn to rescore a detector or to fuse several, and measure the gain on held-out images.
 
     Use images that the detector itself did not train on.
     """
@@ -57,40 +65,62 @@ def fit(
 
     goals = Goals(threshold, Target.parse(target), calibrated)
     refuse_unused_settings(settings or ())
-    inputs = [annotations, detections, images, classes]
+    if live and not video:
+        raise InputError("--live is for video; give --video --live")
+    if video and len(detections) > 1:
+        raise InputError(
+            "--video takes one source; fit and `fuse` the sources first, then fit on the result"
+        )
+    inputs = [annotations, *detections, images, *(classes or ())]
     refuse_overwriting(out, inputs)
     if report is not None:
         check_out(report, (".html", ".htm"), images, inputs)
         if report.resolve().is_relative_to(out.resolve()):
             raise InputError(f"{report}: lies in {out}, which holds nothing but the model")
+    linking = ["model=video"] if video else ["model=fusion"] if len(detections) > 1 else []
+    if linking and model != "relation":
+        raise InputError(f"--model {model}: only relation reads several sources or frames")
     config = compose_config(
-        model, ["data=files", f"seed={seed}", f"data.flip={flip}", *(settings or ())]
+        model, [*linking, "data=files", f"seed={seed}", f"data.flip={flip}", *(settings or ())]
     )
     if group and config["data"]["group"]:
         raise InputError("give --group or --set data.group, not both")
     group = group or config["data"]["group"]
     # Read before importing Lightning, so that bad files are refused at once.
-    pair = formats.read_pair(annotations, detections, images=images, classes=classes, group=group)
+    options: dict[str, Any] = {"images": images, "classes": classes, "group": group}
+    if video:
+        truth, *sources = formats.read_video(annotations, detections[0], **options)
+    else:
+        truth, sources = formats.read_sources(annotations, detections, **options, for_training=True)
 
-    from lightning_ctx.fit.guard import fit_guarded
+    from lightning_ctx.fit.guard import fit_fusion, fit_guarded, fit_video
     from lightning_ctx.fit.wording import HELD_OUT_NOTE, KEPT, describe
     from lightning_ctx.rescoring.saved_model import check_model_folder, save_model
 
     check_model_folder(out)
-    fitted = fit_guarded(config, *pair, goals)
+    if video:
+        fitted = fit_video(config, truth, sources[0], live, goals)
+    elif len(sources) > 1:
+        fitted = fit_fusion(config, truth, sources, list(map(str, detections)), goals)
+    else:
+        fitted = fit_guarded(config, truth, sources[0], goals)
     save_model(out, fitted.card, fitted.network)
     print("\n".join(describe(fitted.verdict, goals)))
     print(f"Saved {out}")
     if report is not None:
         from lightning_ctx.report import write_report
 
+        fusion = fitted.card.fusion
+        title = f"{detections[0].name}, rescored on held-out images"
+        if fusion:
+            title = f"Fused on held-out images, against {detections[fusion.best].name}"
         write_report(
             report,
             fitted.annotations,
             fitted.held_out,
             fitted.detections,
-            title=f"{detections.name}, rescored on held-out images",
-            note=HELD_OUT_NOTE if fitted.card.blend else KEPT,
+            title=title,
+            note=HELD_OUT_NOTE if fitted.card.blend_for(refine_boxes=bool(fusion)) else KEPT,
             max_detections=None,
             image_dir=images,
             resamples=config["report"]["resamples"],

@@ -7,12 +7,12 @@ from typer import Option
 
 AnnotationsPath = Annotated[
     Path,
-    Option(help="The true objects: COCO JSON, data.yaml, or a folder of VOC XML or text labels."),
+    Option(
+        help="The true objects: COCO JSON, data.yaml, VOC XML, YOLO labels or MOTChallenge text."
+    ),
 ]
-DetectionsPath = Annotated[
-    Path,
-    Option(help="The detections: COCO or Ultralytics JSON, .npz, a folder of YOLO or VOC text."),
-]
+FORMS = "COCO or Ultralytics JSON, .npz, a folder of YOLO or VOC text, or MOTChallenge text"
+DetectionsPath = Annotated[Path, Option(help=f"The detections: {FORMS}.")]
 BaselinePath = Annotated[
     Path | None, Option(help="Detections to compare with, such as those before rescoring.")
 ]
@@ -23,13 +23,18 @@ ImagesPath = Annotated[
         "as 640x480. A list or a split's folder also limits the annotations to that split."
     ),
 ]
-ClassesPath = Annotated[
-    Path | None, Option(help="Class names in the detector's order, one a line, or a data.yaml.")
+CLASSES_HELP = "Class names in the detector's order, one a line, or a data.yaml."
+ClassesPath = Annotated[Path | None, Option(help=CLASSES_HELP)]
+ClassesPaths = Annotated[
+    list[Path] | None, Option(help=f"{CLASSES_HELP} Once for all sources, or once for each.")
+]
+Keep = Annotated[
+    bool, Option("--keep", help="Drop the rows under the thresholds that `fit` chose.")
 ]
 Group = Annotated[
     str | None,
     Option(
-        help="What marks near-copy images: an image field, or a regular expression whose first "
-        "group is taken from the file name. Default: the video_id field."
+        help="What marks near copies, or a video's frames: an image field, or a regular "
+        "expression whose first group is taken from the file name. Default: the video_id field."
     ),
 ]

@@ -5,16 +5,10 @@ on shared images and classes, `checks` and `values` refuse bad numbers, and `con
 refuses boxes that do not go with their labels.
 """
 
-from dataclasses import replace
-from pathlib import Path
-
-from lightning_ctx.core.detections import Annotations, Classes, Detections
-from lightning_ctx.formats import checks, files, image_lists, join, pictures, sources
 from lightning_ctx.formats.archive import write_archive
-from lightning_ctx.formats.class_lists import keypoint_numbers
-from lightning_ctx.formats.join import extent
 from lightning_ctx.formats.join.classes import places_by_name
 from lightning_ctx.formats.numbering import live_numbers
+from lightning_ctx.formats.opening import open_for_fusing, open_for_rescoring
 from lightning_ctx.formats.reading import (
     read_annotations,
     read_detections,
@@ -24,14 +18,16 @@ from lightning_ctx.formats.reading import (
 )
 from lightning_ctx.formats.rescoring import OpenDetections, check_output
 from lightning_ctx.formats.sources import image_file, input_files, picture_files
-from lightning_ctx.formats.table import AnnotationTable, ImageEntry
+from lightning_ctx.formats.writing import check_new_output, write_detections
 
 __all__ = [
     "OpenDetections",
+    "check_new_output",
     "check_output",
     "image_file",
     "input_files",
     "live_numbers",
+    "open_for_fusing",
     "open_for_rescoring",
     "picture_files",
     "places_by_name",
@@ -41,24 +37,5 @@ __all__ = [
     "read_sources",
     "read_video",
     "write_archive",
-    "Annotations",
-    "Detections",
-    "checks",
-    "pictures",
-    "extent",
-    "AnnotationTable",
-    "ImageEntry",
+    "write_detections",
 ]
-
-
-def open_for_rescoring(
-    path: Path, model_classes: Classes, *, images: Path | None, classes: Path | None = None
-) -> OpenDetections:
-    """Read every row onto a model's classes, to be written back in the same form."""
-    with files.within_memory(path):
-        table = sources.detection_table(path, model_classes.names, keypoint_numbers(classes))
-        if size := image_lists.size_in(images):
-            table = replace(table, images=image_lists.sized(table.images, size))
-        source = sources.image_list(images)
-        detections = join.onto_model(table, model_classes, source, sources.class_list(classes))
-    return OpenDetections(detections, table)

@@ -19,7 +19,11 @@ from lightning_ctx.core.detections import Array, Detections
 from lightning_ctx.core.errors import InputError
 from lightning_ctx.core.outputs import atomic
 from lightning_ctx.formats import checks, files
+from lightning_ctx.formats.frame_order import FRAME_FIELD
+from lightning_ctx.formats.groups import DEFAULT_FIELD
 from lightning_ctx.formats.table import (
+    ADDED,
+    Added,
     ClassEntry,
     DetectionTable,
     Distinct,
@@ -35,7 +39,15 @@ MAX_ARCHIVE_BYTES = 32 << 30
 MAX_ARCHIVE_EXPANSION = 500  # class vectors may be nearly all zeros
 VALUES_AT_ONCE = 1 << 21
 NUMBERS, IDS, TEXT = "fiu", "fiuU", "U"  # kinds of dtype
-NOT_BY_ROW = ("class_ids", "class_names", "image_ids", "file_names", "image_sizes")
+NOT_BY_ROW = (
+    "class_ids",
+    "class_names",
+    "image_ids",
+    "file_names",
+    "image_sizes",
+    "video_ids",
+    "frame_ids",
+)
 
 # What zipfile, zlib and NumPy's header parser raise on damaged bytes.
 _DAMAGE = (
@@ -126,6 +138,11 @@ def read_detections(path: Path) -> DetectionTable:
             sizes = array("image_sizes", NUMBERS, len(ids), 2).tolist()
             listed = zip(ids, file_names, sizes, strict=True)
             images = [ImageEntry(id, name, *size) for id, name, size in listed]
+            for field in DEFAULT_FIELD, FRAME_FIELD:
+                if f"{field}s.npy" in names:
+                    values = array(f"{field}s", IDS, len(ids)).tolist()
+                    for entry, value in zip(images, values, strict=True):
+                        entry.fields[field] = value
             _refuse_repeats(path, "image_ids", image_ids, ids)
         image = _places(image_ids, array("image_id", IDS, len(scores)))
         images += [ImageEntry(id) for id in image_ids.values()[len(images) :]]
@@ -154,6 +171,7 @@ def read_detections(path: Path) -> DetectionTable:
         *(path, images, classes, image, label, boxes, where),
         scores=scores,
         class_scores=class_scores,
+        lists_images=any(image.has_size for image in images),
         rewrite=partial(_rewrite, path),
     )
 
@@ -221,15 +239,41 @@ def _rewrite(path: Path, out: Path, edit: Edit) -> None:
         _refuse_unpacking(path, unpacked)
         if damaged := source.testzip():
             raise InputError(f"{path}: `{damaged}` is damaged")
+    same_rows = edit.keep.all() and not edit.added
     with zipfile.ZipFile(path) as source, _created(out) as archive:
-        for name in dict.fromkeys(source.namelist()):
+        more = _added_columns(path, source, edit.added) if edit.added else {}
+        if more and f"{ADDED}.npy" not in source.namelist():
+            changed[ADDED] = np.zeros(len(edit.keep), bool)
+        for name in dict.fromkeys([*source.namelist(), *(f"{key}.npy" for key in changed)]):
+            key = name.removesuffix(".npy")
             with archive.open(name, "w", force_zip64=True) as stream:
-                if name.removesuffix(".npy") in changed:
-                    npy.write_array(stream, changed[name.removesuffix(".npy")][edit.keep])
-                elif edit.keep.all() or not _has_a_value_a_row(path, source, name, len(edit.keep)):
+                if key in changed:
+                    column = changed[key]
+                elif same_rows or not _has_a_value_a_row(path, source, name, len(edit.keep)):
                     shutil.copyfileobj(source.open(name), stream)
+                    continue
                 else:
-                    npy.write_array(stream, npy.read_array(source.open(name))[edit.keep])
+                    column = npy.read_array(source.open(name))
+                column = column[edit.keep]
+                if more:
+                    blank = np.zeros((len(more[ADDED]), *column.shape[1:]), column.dtype)
+                    column = np.concatenate([column, more.get(key, blank)])
+                npy.write_array(stream, column)
+
+
+def _added_columns(path: Path, source: zipfile.ZipFile, added: Added) -> dict[str, Array]:
+    numbers = np.array([entry.number or 0 for entry in added.classes])[added.label]
+    columns = {
+        "image_id": np.array([added.images[image].id for image in added.image]),
+        "category_id": numbers,
+        "bbox": added.boxes,
+        "score": added.scores,
+        ADDED: np.ones(len(numbers), bool),
+    }
+    if "class_scores.npy" in source.namelist():
+        own = numbers[:, None] == _array(path, source, "class_ids", NUMBERS, None)
+        columns["class_scores"] = (own * added.scores[:, None]).astype(np.float16)
+    return columns
 
 
 def _has_a_value_a_row(path: Path, archive: zipfile.ZipFile, name: str, rows: int) -> bool:
@@ -238,7 +282,9 @@ def _has_a_value_a_row(path: Path, archive: zipfile.ZipFile, name: str, rows: in
         return False
     shape, _, dtype = _header(archive.open(name))
     if shape[:1] == (rows,) and dtype.hasobject:
-        raise InputError(f"{path}: `{name}` holds pickled objects, so no row can be dropped")
+        raise InputError(
+            f"{path}: `{name}` holds pickled objects, so no row can be dropped or added"
+        )
     return shape[:1] == (rows,)
 
 
@@ -272,6 +318,8 @@ def write_archive(
         "file_names": images.file_names,
         "image_sizes": images.sizes,
     }
+    if images.frames is not None:
+        arrays |= {"video_ids": images.groups, "frame_ids": images.frames}
     if detections.class_scores is not None:
         class_scores = np.array_split(
             detections.class_scores, 1 + detections.class_scores.size // VALUES_AT_ONCE

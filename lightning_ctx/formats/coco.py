@@ -16,6 +16,8 @@ from lightning_ctx.core.detections import Array
 from lightning_ctx.core.errors import InputError, say
 from lightning_ctx.formats import checks, json_rows
 from lightning_ctx.formats.table import (
+    ADDED,
+    Added,
     AnnotationTable,
     ClassEntry,
     DetectionTable,
@@ -166,6 +168,7 @@ def read_detections(path: Path) -> DetectionTable:
         *(path, images, classes, image[columns.image], label[columns.label], columns.boxes, where),
         scores=scores,
         rewrite=partial(_rewrite, path, document, rows),
+        lists_images="images" in document,
         bare_json=not document,
         names_files=not document and all(map(_id_is_stem, images)),
     )
@@ -270,8 +273,10 @@ def _rewrite(path: Path, document: Document, rows: list[Raw], out: Path, edit: E
                 block[place]["bbox"] = edit.boxes[span.start + place].tolist()
             for place in np.flatnonzero(edit.relabelled[span]):
                 entry = edit.classes[edit.label[span.start + place]]
-                block[place]["category_id"] = entry.name if entry.number is None else entry.number
+                block[place]["category_id"] = entry.as_written
             yield list(compress(block, edit.keep[span]))
+        if edit.added:
+            yield from _added_rows(path, rows, edit.added)
 
     pieces = json_rows.encode_list(edited())
     if document:
@@ -280,3 +285,17 @@ def _rewrite(path: Path, document: Document, rows: list[Raw], out: Path, edit: E
         }
         pieces = json_rows.encode_object(members)
     json_rows.write(out, pieces)
+
+
+def _added_rows(path: Path, rows: list[Raw], added: Added) -> Iterator[list[dict[str, Any]]]:
+    """With those of COCO's other keys that the file's first row has."""
+    keys = json_rows.decode(path, "row 1", rows[0], dict[str, Raw]).keys()
+    last_id = 0
+    if "id" in keys:
+        for _, block in json_rows.blocks(path, rows, dict[str, Any]):
+            last_id = max([last_id, *(row["id"] for row in block if type(row.get("id")) is int)])
+    for id, (image, entry, box, score) in enumerate(added.rows(), last_id + 1):
+        row = {"image_id": image.id, "category_id": entry.as_written, "bbox": box.tolist()}
+        area = float(box[2] * box[3])
+        more = {"id": id, "file_name": image.file_name, "area": area, "iscrowd": 0}
+        yield [row | {"score": score, ADDED: True} | {k: more[k] for k in more if k in keys}]

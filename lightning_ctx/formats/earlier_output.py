@@ -10,8 +10,7 @@ import numpy as np
 from lightning_ctx.core.detections import Annotations, Array, Boxes, Classes, Images
 from lightning_ctx.core.errors import InputError
 from lightning_ctx.core.geometry import overlaps
-from lightning_ctx.core.outputs import folder_contents
-from lightning_ctx.formats import sources, text_rows
+from lightning_ctx.formats import sources, text_folders, text_rows
 from lightning_ctx.formats.table import DetectionTable
 
 STILL_ON_ITS_BOX = 0.3  # IoU, after --refine-boxes
@@ -20,9 +19,9 @@ MOST_ROWS = 0.9
 
 def refuse_replacing(out: Path, table: DetectionTable) -> None:
     """Names alone would not do: true labels and another detector's rows have the same ones."""
-    present = _files_under(out)
-    if not present:
+    if text_folders.is_replaceable(out):
         return
+    present = text_folders.files_under(out)
     own = {*text_rows.text_files(out), text_rows.class_list_in(out)}
     strangers = [path for path in present if path not in own]
     if strangers or not _holds_rows_of(out, table):
@@ -30,13 +29,6 @@ def refuse_replacing(out: Path, table: DetectionTable) -> None:
             f"{out}: holds files that are not an earlier result for these detections, such as "
             f"{(strangers or present)[0].name}; name a new or empty folder"
         )
-
-
-def _files_under(folder: Path) -> list[Path]:
-    found = []
-    for path in folder_contents(folder):
-        found += _files_under(path) if path.is_dir() and not path.is_symlink() else [path]
-    return found
 
 
 def _holds_rows_of(out: Path, table: DetectionTable) -> bool:

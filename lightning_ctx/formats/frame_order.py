@@ -45,6 +45,10 @@ class FrameName:
     def with_digits(self, digits: str) -> str:
         return f"{self.before}{digits}{self.after}"
 
+    def with_number(self, number: int) -> str:
+        """Padded with zeros, if this name is."""
+        return self.with_digits(str(number).zfill(len(self.digits) if self.digits[0] == "0" else 0))
+
 
 def frame_names(images: list[ImageEntry]) -> list[FrameName | None]:
     """The frame's number is the last in a name, unless that hardly counts, as in `0012_cam2`."""
@@ -142,3 +146,8 @@ def in_order(path: Path, images: Images, entries: list[ImageEntry], group: str |
     if frames.max(initial=0) > MOST_FRAMES:
         raise InputError(f"{path}: a video is longer than the limit of {MOST_FRAMES:,} frames")
     return replace(images, groups=groups, frames=frames)
+
+
+def describe(frames: Images) -> str:
+    videos = len(np.unique(frames.groups))
+    return f"{len(frames):,} frames of {videos:,} {'video' if videos == 1 else 'videos'}"

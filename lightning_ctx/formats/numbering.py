@@ -51,6 +51,18 @@ def live_numbers(classes: Classes) -> tuple[int, ...]:
     return numbers
 
 
+def text_numbers(classes: Classes, sources: Iterable[Classes]) -> tuple[int, ...]:
+    """The numbers for YOLO text: a YOLO detector's if it has every class, else the labels' own."""
+    for source in sources:
+        numbers = live_numbers(source)
+        if source.fitted_on not in ("ids", "names") and min(_without_parent(source, numbers)) >= 0:
+            return numbers
+    parents = len(classes) - len(_without_parent(classes, classes.ids))
+    if classes.ids[0] == 0 and not parents:
+        return classes.ids
+    return tuple(max(place - parents, 0) for place in range(len(classes)))
+
+
 def _yolo_numbers(classes: Classes) -> tuple[int, ...] | None:
     """Each of a model's classes as YOLO counts it, from 0. None where that cannot be told."""
     numbers = live_numbers(classes)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from lightning_ctx.core.detections import Annotations, Classes, Detections, Images
+from lightning_ctx.core.detections import Annotations, Classes, Detections
 from lightning_ctx.core.errors import InputError, say
 from lightning_ctx.formats import (
     checks,
@@ -38,8 +38,11 @@ def _annotation_table(
 
 def _detection_table(path: Path, objects: AnnotationTable, classes: Path | None) -> DetectionTable:
     names = [entry.name for entry in objects.classes if entry.name]
+    keypoints = keypoint_numbers(objects.path, classes)
     with files.within_memory(path):
-        return sources.detection_table(path, names, keypoint_numbers(objects.path, classes))
+        return sources.detection_table(
+            path, names, keypoints, [i.file_name for i in objects.images]
+        )
 
 
 def read_annotations(
@@ -69,8 +72,9 @@ def read_detections(
     `model_classes` gives a numbering that is already known. The annotations give every size, so
     `images` is not read.
     """
+    names, file_names = annotations.classes.names, annotations.images.file_names.tolist()
     with files.within_memory(path):
-        table = sources.detection_table(path, annotations.classes.names, keypoint_numbers(classes))
+        table = sources.detection_table(path, names, keypoint_numbers(classes), file_names)
         return join.onto_annotations(table, annotations, sources.class_list(classes), model_classes)
 
 
@@ -176,7 +180,7 @@ def read_video(
     detections_path: Path,
     *,
     images: Path | None = None,
-    classes: Path | None = None,
+    classes: Path | Sequence[Path] | None = None,
     group: str | None = None,
     model_classes: Classes | None = None,
 ) -> tuple[Annotations, Detections]:
@@ -185,7 +189,7 @@ def read_video(
     A frame has no labels if the annotations do not list it, mark it `"labelled": false` or have
     no file for it; and if it has no object where the detections show that it must have some.
     """
-    path = annotations_path
+    path, (classes,) = annotations_path, sources.class_files(classes, 1)
     objects, source = _annotation_table(path, images, classes)
     table = _detection_table(detections_path, objects, classes)
     objects = with_unlabelled_frames(objects, source or sources.image_list(images), table, group)
@@ -204,11 +208,11 @@ def read_video(
             f"{path}: {np.count_nonzero(bare):,} frames have no objects where the detector is "
             "sure of some, so they are taken as unlabelled, not as empty"
         )
-    say(f"{path}: {describe_frames(frames)}, {np.count_nonzero(labelled):,} of them labelled")
+    say(f"{path}: {frame_order.describe(frames)}, {np.count_nonzero(labelled):,} of them labelled")
+    if not sparse_labels.follow_one_another(rows):
+        say(
+            f"{detections_path}: the boxes hardly follow from one frame to the next, so --video "
+            "may add little; did the detector run on every frame?"
+        )
     checks.note_missing_weak_rows(detections_path, rows.scores)
     return annotations.on_images(np.flatnonzero(labelled)), rows
-
-
-def describe_frames(frames: Images) -> str:
-    videos = len(np.unique(frames.groups))
-    return f"{len(frames):,} frames of {videos:,} {'video' if videos == 1 else 'videos'}"

@@ -1,5 +1,6 @@
 """A detections file that is open to be written back with new scores."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,36 +10,43 @@ from lightning_ctx.core.detections import Array, Detections
 from lightning_ctx.core.errors import InputError
 from lightning_ctx.core.outputs import refuse_overwriting
 from lightning_ctx.formats.earlier_output import refuse_replacing
-from lightning_ctx.formats.table import ClassEntry, DetectionTable, Edit
+from lightning_ctx.formats.table import Added, ClassEntry, DetectionTable, Edit, ImageEntry
+from lightning_ctx.formats.values import check_output_numbers
 
 
 @dataclass(frozen=True)
 class OpenDetections:
     detections: Detections  # every row of the file, in its order, on the model's classes
     _table: DetectionTable
+    _frames: Sequence[ImageEntry] = ()  # of a video: each image as the file would name it
 
     def write(self, out: Path, rescored: Detections, keep: Array | None = None) -> None:
         """Write the form that was read, changing only scores, and boxes or classes that differ.
 
-        `keep` is an (N,) mask of the rows to write; the default is all of them.
+        Rows past those that were read are marked as added. `keep` is a mask of the rows to write;
+        the default is all of them.
         """
         table, before = self._table, self.detections
         check_output(table.path, out)
-        if not np.array_equal(rescored.image, before.image):
+        given = slice(len(before))
+        if not np.array_equal(rescored.image[given], before.image):
             raise ValueError("the rescored rows are not those that were read, in their order")
-        if not (np.isfinite(rescored.scores).all() and np.isfinite(rescored.boxes).all()):
-            raise InputError(f"{out}: not written, because the model gave NaN or infinite numbers")
-        boxes = rescored.boxes
+        check_output_numbers(out, rescored.scores, rescored.boxes)
+        keep = np.ones(len(rescored), bool) if keep is None else np.asarray(keep, bool)
+        scores, boxes = rescored.scores.astype(np.float64), rescored.boxes
         if table.relative:
-            boxes = boxes / np.tile(before.images.sizes[before.image], 2)
+            boxes = boxes / np.tile(before.images.sizes[rescored.image], 2)
+        classes, new = self._classes_as_written(), len(before) + np.flatnonzero(keep[len(before) :])
+        columns = rescored.image[new], rescored.label[new], boxes[new], scores[new]
         edit = Edit(
-            scores=rescored.scores.astype(np.float64),
-            boxes=boxes,
-            moved=(rescored.boxes != before.boxes).any(axis=1),
-            classes=self._classes_as_written(),
-            label=rescored.label,
-            relabelled=rescored.label != before.label,
-            keep=np.ones(len(before), bool) if keep is None else np.asarray(keep, bool),
+            scores=scores[given],
+            boxes=boxes[given],
+            moved=(rescored.boxes[given] != before.boxes).any(axis=1),
+            classes=classes,
+            label=rescored.label[given],
+            relabelled=rescored.label[given] != before.label,
+            keep=keep[given],
+            added=Added(list(self._frames), classes, *columns) if len(new) else None,
         )
         for label in np.unique(edit.label[edit.relabelled]):
             if (edit.classes[label].number or 0) < 0:
@@ -72,6 +80,8 @@ def check_output(source: Path, out: Path) -> None:
         form, fits = "a folder", suffix not in (".json", ".gz", ".npz") and not out.is_file()
     elif source.suffix.lower() == ".npz":
         form, fits = "an .npz file", suffix == ".npz" and not out.is_dir()
+    elif source.suffix.lower() == ".txt":
+        form, fits = "a .txt file", suffix == ".txt" and not out.is_dir()
     else:
         form, fits = "a .json or .json.gz file", suffix != ".npz" and not out.is_dir()
     if not fits:

@@ -14,6 +14,8 @@ from lightning_ctx.formats import (
     files,
     image_lists,
     label_files,
+    mot,
+    mot_sequences,
     pictures,
     text_rows,
     voc,
@@ -29,6 +31,7 @@ from lightning_ctx.formats.class_lists import (
 )
 from lightning_ctx.formats.join.images import ImageIndex
 from lightning_ctx.formats.table import (
+    SWAPPED,
     AnnotationTable,
     ClassEntry,
     DetectionTable,
@@ -36,7 +39,6 @@ from lightning_ctx.formats.table import (
     counted_from_zero,
 )
 
-SWAPPED = "are the two swapped?"
 PARTS_OF_A_SET = ("labels", "Annotations", "ground-truth", "detection-results")
 
 
@@ -44,6 +46,8 @@ def _kind(path: Path) -> str:
     if not path.exists():
         raise InputError(f"{path}: no such file or folder")
     suffix = path.suffix.lower()
+    if mot_sequences.is_mot(path):
+        return "mot"
     if path.is_dir():
         return "xml" if _xml_files(path) else "text"
     if suffix in (".xml", ".txt"):
@@ -85,6 +89,8 @@ def class_files(given: Path | Sequence[Path] | None, count: int) -> Sequence[Pat
 def image_list(path: Path | None) -> list[ImageEntry]:
     if path is None or image_lists.size_in(path):
         return []
+    if path.exists() and mot_sequences.is_mot(path):
+        return mot_sequences.read_images(path)
     if image_lists.is_list(path):
         return image_lists.read_list(path)
     if path.is_dir() and (found := pictures.picture_files(path)):
@@ -106,6 +112,8 @@ def annotation_table(
     match _kind(path):
         case "npz":
             raise InputError(f"{path}: detections, not annotations; {SWAPPED}")
+        case "mot":
+            table = mot.read_annotations(path, class_list(classes))
         case "yaml":
             table = _yaml_labels(path, images, classes)
         case "text":
@@ -180,9 +188,15 @@ def _without_pictures(
 
 
 def detection_table(
-    path: Path, class_names: Collection[str] = (), keypoints: int | None = None
+    path: Path,
+    class_names: Collection[str] = (),
+    keypoints: int | None = None,
+    file_names: Sequence[str] = (),
 ) -> DetectionTable:
+    """The known names of classes and images serve the forms that do not say which is meant."""
     match _kind(path):
+        case "mot":
+            return mot.read_detections(path, class_names, file_names)
         case "json":
             return coco.read_detections(path)
         case "npz":
@@ -213,6 +227,8 @@ def input_files(path: Path) -> list[Path]:
         return []
     if path.suffix.lower() in YAML_SUFFIXES and path.is_file():
         return data_yaml.input_files(path)
+    if path.exists() and mot_sequences.is_mot(path):
+        return mot_sequences.input_files(path)
     if image_lists.is_list(path):
         found = list(filter(None, image_lists.listed_pictures(path).values()))
         rows = []

@@ -11,7 +11,7 @@ from lightning_ctx.formats import evidence
 
 FEWEST_FRAMES = 10  # that show anything
 SURPLUS = 1 / 3  # of the sure boxes on objects that a labelled frame has
-FOLLOWING, AHEAD_OF_CHANCE = 0.5, 0.1  # mean IoU of an object with one in the next frame
+FOLLOWING, AHEAD_OF_CHANCE = 0.5, 0.1  # mean IoU of a box with one in the next frame
 
 
 def _next_frames(images: Images) -> tuple[Array, Array]:
@@ -52,8 +52,8 @@ def bare_frames_are_unlabelled(annotations: Annotations, rows: Detections, bare:
     )
 
 
-def _follow_one_another(rows: Annotations | Detections) -> bool:
-    """Objects overlap those of the next frame, and more than those of any image."""
+def follow_one_another(rows: Detections) -> bool:
+    """Sure boxes overlap a box of the next frame, and more than one of any image."""
     earlier, later = _next_frames(rows.images)
     if len(earlier) < max(FEWEST_FRAMES, len(rows.images) / 2):
         return False
@@ -61,8 +61,8 @@ def _follow_one_another(rows: Annotations | Detections) -> bool:
     objects = Annotations(
         rows.images, rows.classes, rows.image, rows.label, rows.boxes, no_crowds, no_crowds
     )
-    sample = objects.take(np.isin(rows.image, earlier))
-    sample = sample.take(slice(None, None, 1 + len(sample) // evidence.SAMPLE))
+    sample = rows.take(np.isin(rows.image, earlier))
+    sample = sample.take(evidence.surest(sample.scores)[: len(earlier)])
 
     def overlap_with(others: Array) -> float:
         moved = np.zeros(len(rows.images), np.int64)
@@ -76,9 +76,7 @@ def _follow_one_another(rows: Annotations | Detections) -> bool:
 
 def check_stills(path: Path, annotations: Annotations, rows: Detections, bare: Array) -> None:
     """For `fit` without --video, on images that have an order."""
-    if not _follow_one_another(rows.take(rows.scores >= np.median(rows.scores))) and (
-        not _follow_one_another(annotations)
-    ):
+    if not follow_one_another(rows):
         return
     if bare.any() and bare_frames_are_unlabelled(annotations, rows, bare):
         raise InputError(

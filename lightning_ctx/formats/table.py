@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import count
 from pathlib import Path
@@ -15,6 +15,8 @@ from lightning_ctx.core.detections import Array
 
 Key = int | str  # how a file refers to an image or a class
 
+ADDED = "added"  # the key or the array that marks the rows that a model added
+SWAPPED = "are the two swapped?"
 _WHOLE_NUMBER = re.compile(r"(-?[0-9]{1,18})(\.0*)?")
 _EXTENSION = re.compile(r"\.[A-Za-z][A-Za-z0-9]{1,3}$")
 
@@ -98,6 +100,10 @@ class ClassEntry:
     def __str__(self) -> str:
         return repr(self.number if self.name is None else self.name)
 
+    @property
+    def as_written(self) -> int | str | None:
+        return self.name if self.number is None else self.number
+
 
 def has_names(entries: list[ClassEntry]) -> bool:
     return any(entry.name not in (None, str(entry.number)) for entry in entries)
@@ -112,6 +118,23 @@ def counted_from_zero(listed: list[ClassEntry]) -> list[ClassEntry]:
 
 
 @dataclass(frozen=True)
+class Added:
+    """Rows that a file did not have, in its own terms."""
+
+    images: list[ImageEntry]
+    classes: list[ClassEntry]
+    image: Array  # (N,) position in `images`
+    label: Array  # (N,) position in `classes`
+    boxes: Array  # (N, 4) xywh
+    scores: Array
+
+    def rows(self) -> Iterator[tuple[ImageEntry, ClassEntry, Array, float]]:
+        columns = self.image.tolist(), self.label.tolist(), self.boxes, self.scores.tolist()
+        for image, label, box, score in zip(*columns, strict=True):
+            yield self.images[image], self.classes[label], box, score
+
+
+@dataclass(frozen=True)
 class Edit:
     """What rescoring changes in a file, in the file's own units and class numbers."""
 
@@ -122,6 +145,7 @@ class Edit:
     label: Array  # (N,) position in `classes`
     relabelled: Array  # (N,) bool
     keep: Array  # (N,) bool: the rows to write
+    added: Added | None = None
 
 
 class ClassScores(Protocol):
@@ -156,6 +180,7 @@ class DetectionTable(Table):
     rewrite: Callable[[Path, Edit], None]
     class_scores: ClassScores | None = None
     keypoint_numbers: int | None = None  # what a data.yaml said follows a YOLO row's box
+    lists_images: bool = False  # also those without rows, and rows can be on no others
     bare_json: bool = False  # a JSON list, with no images or categories beside it
     names_files: bool = False  # each `image_id` is its row's file stem, as in recent Ultralytics
 

@@ -1,8 +1,9 @@
 """Folders of text files with a row on each line: what YOLO, the VOC devkit and map_out share."""
 
+import json
 import re
 from array import array
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import chain, islice
 from pathlib import Path
@@ -11,11 +12,11 @@ import numpy as np
 
 from lightning_ctx.core.detections import MAX_DETECTIONS_PER_IMAGE, Array
 from lightning_ctx.core.errors import InputError, say
-from lightning_ctx.core.outputs import atomic
-from lightning_ctx.formats import checks, files
+from lightning_ctx.formats import checks, files, text_folders
 from lightning_ctx.formats.table import Edit, ImageEntry
 
 CLASS_LIST = "classes.txt"  # labelImg keeps it among the labels
+ADDED_LIST = "added.json"
 LINES_AT_ONCE = MAX_DETECTIONS_PER_IMAGE + 1
 _NO_ROWS = re.compile(r"(classes|readme(\..*)?)\.txt", re.IGNORECASE)
 
@@ -79,7 +80,10 @@ class Rows:
 
 
 def read_rows(
-    paths: list[Path], split: Callable[[str], list[str]] = str.split, limited: bool = False
+    paths: list[Path],
+    split: Callable[[str], list[str]] = str.split,
+    limited: bool = False,
+    parted_by: str = "spaces",
 ) -> Rows:
     """`split` gives a line's numbers. If `limited`, each file holds one image's detections."""
     values, columns, line_numbers = array("d"), array("q"), array("q")
@@ -95,7 +99,7 @@ def read_rows(
                 values.extend(map(float, chain.from_iterable(rows)))
             except ValueError:
                 for number, fields in zip(numbers, rows, strict=True):
-                    _refuse_words(f"{path}, line {number}", fields)
+                    _refuse_words(f"{path}, line {number}", fields, parted_by)
             columns.extend(map(len, rows))
             line_numbers.extend(numbers)
             counts[place] += len(rows)
@@ -104,12 +108,13 @@ def read_rows(
     return Rows(paths, np.frombuffer(values), start, widths, file, np.array(line_numbers, np.int64))
 
 
-def _refuse_words(place: str, fields: list[str]) -> None:
+def _refuse_words(place: str, fields: list[str], parted_by: str) -> None:
     for text in fields:
         try:
             float(text)
         except ValueError:
-            hint = "; write decimal points, and part numbers by spaces" if "," in text else ""
+            hint = f"; write decimal points, and part numbers by {parted_by}"
+            hint = hint if re.search(r"[,;\s]", text.strip()) else ""
             raise InputError(f"{place}: {text[:60]!r} is not a number{hint}") from None
 
 
@@ -158,11 +163,13 @@ def rewrite(
     edit: Edit,
     edited: Callable[[int, str, str], tuple[str, str]],
     places: Array | None = None,
+    added: Iterable[tuple[str, str]] = (),
 ) -> None:
     """Write the files again under `out`, with the class list if there is one.
 
     `edited` takes a row, its file's name and its text, and gives the new name and text. `places`
-    is each line's row, where some lines repeat others.
+    is each line's row, where some lines repeat others. `added` has the names and texts of new
+    rows. A row has no room for a mark, so a file beside them lists their lines.
     """
     texts: dict[str, list[str]] = {name: [] for name in names_in(folder, paths)}
     named = list(zip(texts, paths, strict=True))
@@ -171,11 +178,13 @@ def rewrite(
     for row, line in zip(rows, old, strict=True):
         if edit.keep[row]:
             name, text = edited(row, *line)
-            texts.setdefault(name, []).append(f"{text}\n")
+            texts.setdefault(name, []).append(text)
+    added_lines: dict[str, list[int]] = {}
+    for name, text in added:
+        texts.setdefault(name, []).append(text)
+        added_lines.setdefault(name, []).append(len(texts[name]))
+    if added_lines:
+        texts[ADDED_LIST] = [json.dumps(added_lines)]
     if class_list := class_list_in(folder):
-        texts[class_list.name] = [files.read_text(class_list)]
-    with atomic(out) as draft:
-        for subfolder in {"", *(name.rpartition("/")[0] for name in texts)}:
-            (draft / subfolder).mkdir(parents=True, exist_ok=True)
-        for name, content in texts.items():
-            (draft / name).write_text("".join(content), encoding="utf-8", newline="\n")
+        texts[class_list.name] = files.read_text(class_list).splitlines()
+    text_folders.write(out, texts, signed=bool(added_lines))

@@ -5,6 +5,7 @@ Boxes are xywh in pixels, whatever their source wrote, and sizes are (width, hei
 
 import math
 from collections.abc import Callable
+from pathlib import Path
 from typing import Literal
 
 import numpy as np
@@ -37,6 +38,11 @@ def check_finite(boxes: Array, where: Where) -> None:
     if len(boxes) and not -MAX_PIXELS <= boxes.min() <= boxes.max() <= MAX_PIXELS:
         refuse(~np.isfinite(boxes), where, boxes, "the box {} holds a NaN or infinite number")
         refuse(np.abs(boxes) > MAX_PIXELS, where, boxes, "the box {} is larger than any image")
+
+
+def check_output_numbers(out: Path, *columns: Array) -> None:
+    if not all(np.isfinite(column).all() for column in columns):
+        raise InputError(f"{out}: not written, because the model gave NaN or infinite numbers")
 
 
 def check_scores(scores: Array, where: Where) -> None:

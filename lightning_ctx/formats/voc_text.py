@@ -9,7 +9,7 @@ import re
 from array import array
 from collections import Counter
 from collections.abc import Collection
-from itertools import islice
+from itertools import islice, starmap
 from pathlib import Path
 from typing import Literal
 
@@ -153,6 +153,17 @@ def read_detections(folder: Path, paths: list[Path], kind: Kind) -> DetectionTab
     def rewrite(out: Path, edit: Edit) -> None:
         corners = to_voc(edit.boxes)
 
+        def file_for(entry: ClassEntry) -> str:
+            return file_of.get(entry) or _new_file(out, _prefix(paths[0]), entry)
+
+        def added(
+            image: ImageEntry, entry: ClassEntry, box: Array, score: float
+        ) -> tuple[str, str]:
+            numbers = " ".join(map(repr, [score, *to_voc(box[None])[0].tolist()]))
+            if kind == "devkit":
+                return file_for(entry), f"{image.file_name} {numbers}"
+            return image.file_name, f"{entry.as_written} {numbers}"
+
         def edited(row: int, name: str, text: str) -> tuple[str, str]:
             fields = text.rsplit(None, CORNERS + 1)
             fields[1] = repr(float(edit.scores[row]))
@@ -161,12 +172,13 @@ def read_detections(folder: Path, paths: list[Path], kind: Kind) -> DetectionTab
             if edit.relabelled[row]:
                 entry = edit.classes[edit.label[row]]
                 if kind == "devkit":  # the class is the file, so the row moves to another
-                    name = file_of.get(entry) or _new_file(out, _prefix(paths[0]), entry)
+                    name = file_for(entry)
                 else:
-                    fields[0] = str(entry.name if entry.number is None else entry.number)
+                    fields[0] = str(entry.as_written)
             return name, " ".join(fields)
 
-        text_rows.rewrite(folder, paths, out, edit, edited, places)
+        new = starmap(added, edit.added.rows() if edit.added else ())
+        text_rows.rewrite(folder, paths, out, edit, edited, places, new)
 
     boxes = from_voc(rows.span(1, CORNERS))
     return DetectionTable(

@@ -1,5 +1,6 @@
 """YOLO text: a file for each image, with rows of `class cx cy w h [conf]` in shares of its size."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,7 +17,7 @@ from lightning_ctx.formats.table import (
     ImageEntry,
 )
 from lightning_ctx.formats.values import refuse
-from lightning_ctx.formats.yolo_shapes import detection_boxes, label_boxes
+from lightning_ctx.formats.yolo_shapes import BOX, detection_boxes, label_boxes
 
 
 def read_annotations(
@@ -75,7 +76,14 @@ def read_detections(
                 fields[0] = str(edit.classes[edit.label[row]].number)
             return name, " ".join(fields)
 
-        text_rows.rewrite(folder, paths, out, edit, edited, places)
+        added: Iterable[tuple[str, str]] = ()
+        if new := edit.added:
+            if (score_column != 1 + BOX).any():
+                raise InputError(f"{folder}: has keypoints or polygons, which an added row lacks")
+            numbers = np.array([entry.number for entry in new.classes])[new.label]
+            names = (new.images[image].file_name for image in new.image)
+            added = zip(names, lines(numbers, new.boxes, new.scores), strict=True)
+        text_rows.rewrite(folder, paths, out, edit, edited, places, added)
 
     return DetectionTable(
         path=folder,
@@ -90,6 +98,13 @@ def read_detections(
         rewrite=rewrite,
         keypoint_numbers=keypoint_numbers,
     )
+
+
+def lines(numbers: Array, boxes: Array, scores: Array) -> Iterator[str]:
+    """Of detections whose xywh boxes are shares of their image's size."""
+    values = np.column_stack([boxes[:, :2] + boxes[:, 2:] / 2, boxes[:, 2:], scores])
+    for number, row in zip(numbers.tolist(), values, strict=True):
+        yield " ".join(map(repr, [number, *row.tolist()]))
 
 
 def _stretched(polygon: list[str], old: Array, new: Array) -> list[str]:

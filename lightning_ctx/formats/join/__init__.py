@@ -6,7 +6,7 @@ import numpy as np
 
 from lightning_ctx.core.detections import Annotations, Array, Boxes, Classes, Detections, Images
 from lightning_ctx.core.errors import InputError, say
-from lightning_ctx.formats import checks, contradictions, evidence, pictures, values
+from lightning_ctx.formats import checks, contradictions, evidence, values
 from lightning_ctx.formats.evidence import Votes
 from lightning_ctx.formats.join.classes import (
     by_name,
@@ -31,6 +31,7 @@ from lightning_ctx.formats.table import (
 )
 
 ULTRALYTICS_DECIMALS = 5  # of a score
+OWN_LIST = "the file's own list"
 _NO_CLASSES = Classes((), (), ())
 
 
@@ -112,33 +113,35 @@ def onto_annotations(
     return _labelled(table, rows, kept, image_rule, classes, listed, model, votes)
 
 
+def places_in(
+    table: DetectionTable, source: list[ImageEntry], must_be_there: bool = True
+) -> tuple[Array, str]:
+    """Each of the table's images' place in `source`, or -1, and the rule that gave it."""
+    surest = evidence.surest(table.scores)
+
+    def inside_under(position: Array) -> Array:
+        sizes = np.array([(image.width, image.height) for image in source] + [(0, 0)])
+        corner = table.boxes[surest, :2] + table.boxes[surest, 2:]
+        frame = sizes[np.maximum(position[table.image[surest]], -1)] + values.EDGE
+        return (corner <= frame).all(axis=1).astype(int)
+
+    places, rule = match_images(table, ImageIndex.of(source), inside_under)
+    if must_be_there and (lost := places[table.image] < 0).any():
+        row = int(np.argmax(lost))
+        image = table.images[table.image[row]]
+        raise InputError(f"{table.where(row)}: image {image} is not in --images")
+    return places, rule
+
+
 def onto_model(
     table: DetectionTable,
+    images: Images,
+    position: Array,
+    rule: str,
     model: Classes,
-    source: list[ImageEntry],
     listed: list[ClassEntry] | None,
 ) -> Detections:
-    """Every row, on the images that it is on. Sizes are the table's own, else from `source`."""
-    checks.check_detections(table)
-    used, inverse = np.unique(table.image, return_inverse=True)
-    table = replace(table, images=[table.images[place] for place in used], image=inverse)
-    entries, rule = table.images, "the file's own list"
-    if source and not any(image.has_size for image in entries):
-        surest = evidence.surest(table.scores)
-
-        def inside_under(position: Array) -> Array:
-            sizes = np.array([(image.width, image.height) for image in source] + [(0, 0)])
-            corner = table.boxes[surest, :2] + table.boxes[surest, 2:]
-            frame = sizes[np.maximum(position[table.image[surest]], -1)] + values.EDGE
-            return (corner <= frame).all(axis=1).astype(int)
-
-        position, rule = match_images(table, ImageIndex.of(source), inside_under)
-        if (position < 0).any():
-            row = int(np.argmax(position[table.image] < 0))
-            image = entries[table.image[row]]
-            raise InputError(f"{table.where(row)}: image {image} is not in --images")
-        entries = [pictures.with_size(source[place]) for place in position]
-    images, position = to_images(table.path, with_sizes(table.path, entries, source), grouped=False)
+    """Every row. `position` has each of the table's images' place in `images`."""
     rows = _placed(table, slice(None), images, position)
     checks.check_crowding(table.path, rows)
     values.check_boxes(rows.boxes, rows.image, images.sizes, table.where)

@@ -6,12 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
+from lightning_ctx.core.detections import Array, Images
 from lightning_ctx.core.errors import InputError
 from lightning_ctx.formats import frame_order, pictures
-from lightning_ctx.formats.frame_order import FRAME_FIELD, FrameName, frame_names
+from lightning_ctx.formats.frame_order import FRAME_FIELD, frame_names
 from lightning_ctx.formats.groups import DEFAULT_FIELD
 from lightning_ctx.formats.join.images import MISSING, ImageIndex
-from lightning_ctx.formats.table import AnnotationTable, DetectionTable, ImageEntry, as_key
+from lightning_ctx.formats.table import AnnotationTable, DetectionTable, ImageEntry, as_key, stem
 
 NEAR = 8  # frames to each side of a known one that are made up. No row is added farther away
 
@@ -26,8 +27,6 @@ def with_unlabelled_frames(
     if len(frames) == len(objects.images):
         frames = frames + _unlisted(frames, listed)
         frames = frames + _unlisted(frames, table.images)
-    if not objects.lists_images or len(frames) > len(objects.images):
-        frames = frames + empty_frames(objects.path, frames, group)
     more = [replace(image, labelled=False) for image in frames[len(objects.images) :]]
     return replace(objects, images=objects.images + more)
 
@@ -50,15 +49,15 @@ def _unlisted(known: list[ImageEntry], others: list[ImageEntry]) -> list[ImageEn
             taken = index.by_id(image.id) != MISSING
             found.append(replace(image, id=image.file_name) if taken else image)
         elif name and (place := series.by_name(f"{name.series}.jpg")) >= 0:
-            sibling = _named_like(*examples[place], name.digits)
+            sibling = _named_like(examples[place][0], examples[place][1].with_digits(name.digits))
             keeps_id = image.fields and index.by_id(image.id) == MISSING
             found.append(replace(sibling, id=image.id) if keeps_id else sibling)
     return found
 
 
-def _named_like(sibling: ImageEntry, name: FrameName, digits: str) -> ImageEntry:
+def _named_like(sibling: ImageEntry, file_name: str) -> ImageEntry:
     """Another frame of the sibling's video, and so of its size."""
-    sibling, file_name = pictures.with_size(sibling), name.with_digits(digits)
+    sibling = pictures.with_size(sibling)
     fields = {key: value for key, value in sibling.fields.items() if key != FRAME_FIELD}
     return ImageEntry(file_name, file_name, sibling.width, sibling.height, fields)
 
@@ -86,8 +85,7 @@ def _between_ids(
                 continue
             for id in range(low + 1, high):
                 fields = image.fields | {FRAME_FIELD: first + (id - low) * step}
-                digits = str(name.number + (id - low) * step) if name else ""
-                file_name = name.with_digits(digits.zfill(len(name.digits))) if name else ""
+                file_name = name.with_number(name.number + (id - low) * step) if name else ""
                 if image.fields.get(FRAME_FIELD) is None:
                     del fields[FRAME_FIELD]
                 if index.by_id(id) == MISSING:
@@ -111,5 +109,34 @@ def empty_frames(path: Path, known: list[ImageEntry], group: str | None) -> list
             skipped, name = range(first + step, last, step), names[place]
             if name and not (last - first) % step:
                 for number in sorted({*skipped[:NEAR], *skipped[-NEAR:]}):
-                    found.append(_named_like(known[place], name, f"{number:0{len(name.digits)}}"))
+                    found.append(_named_like(known[place], name.with_number(number)))
     return found
+
+
+def as_file_would_name(
+    table: DetectionTable, position: Array, entries: list[ImageEntry], frames: Images, by_id: bool
+) -> list[ImageEntry]:
+    """Each frame in the table's own terms. `position` is the frame of each of the table's images.
+
+    One that the table lacks is named after another of its video.
+    """
+    own = dict(zip(position.tolist(), table.images, strict=True))
+    siblings = {frames.groups[place]: place for place in own if place >= 0}
+    named = []
+    for place, entry in enumerate(entries):
+        sibling = siblings.get(frames.groups[place])
+        if place in own or sibling is None:
+            named.append(own.get(place, entry))
+            continue
+        example, stems = own[sibling], (stem(entries[sibling].file_name), stem(entry.file_name))
+        file_name = stems[1].join(example.file_name.rsplit(stems[0], 1)) if stems[0] else ""
+        if by_id or (example.id == entries[sibling].id and entry.fields and not table.names_files):
+            id = entry.id
+        elif isinstance(example.id, str):
+            id = stems[1].join(example.id.rsplit(stems[0], 1))
+        else:
+            id = as_key(stems[1])
+        if id == example.id or (example.file_name and file_name in ("", example.file_name)):
+            id, file_name = entry.id, example.file_name and f"{stems[1] or entry.id}.txt"
+        named.append(ImageEntry(id, file_name))
+    return named
