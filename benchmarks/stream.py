@@ -6,11 +6,11 @@ of those, as it keeps nothing between calls.
 """
 
 import argparse
-import resource
 from dataclasses import replace
 from itertools import cycle, islice
 
 import numpy as np
+import psutil
 import torch
 
 from benchmarks.measuring import print_markdown
@@ -72,9 +72,9 @@ def memory(frames, count, empty):
     for reading in range(1, READINGS + 1):
         for frame in islice(feed, count // READINGS):
             stream(frame, SIZE)
-        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-        rows.append([f"{reading * (count // READINGS):,}", f"{peak:.1f}"])
-    print_markdown("The memory of one stream", ["frames", "peak MB"], rows)
+        resident = psutil.Process().memory_info().rss / 2**20
+        rows.append([f"{reading * (count // READINGS):,}", f"{resident:.2f}"])
+    print_markdown("The memory of one stream", ["frames", "resident MB"], rows)
 
 
 def main():

@@ -8,6 +8,7 @@ above the lowest score of either, which no cut and no limit on rows has touched.
 import re
 from collections.abc import Sequence
 from itertools import combinations
+from threading import Lock
 
 import numpy as np
 
@@ -29,6 +30,7 @@ ENOUGH_IMAGES, POOLED_IMAGES = 64, 500  # in one call to be judged alone; in the
 FEWEST_EQUAL_ROWS = 3  # fewer may be equal by chance
 
 Scene = tuple[float, ...]
+_ADDING = Lock()  # cameras' threads may share a model; a lock of its own could not be pickled
 
 
 def signature(rows: Detections) -> tuple[float, ...]:
@@ -72,7 +74,8 @@ class Recogniser:
         self.fusion = fusion
         self.pairs = list(combinations(range(len(fusion.sources)), 2))
         self.first, self.second = np.array(self.pairs, np.int64).reshape(-1, 2).T
-        fitted = np.array([source.signature or (0.0,) * BINS for source in fusion.sources])
+        signatures = (source.signature for source in fusion.sources)
+        fitted = np.array([each if len(each) == BINS else (0.0,) * BINS for each in signatures])
         first, second = fitted[self.first], fitted[self.second]
         notable = np.abs(first - second) > NOTABLE * np.sqrt(first + second)
         ratios = np.log((first + PRIOR_ROWS) / (second + PRIOR_ROWS))
@@ -141,10 +144,11 @@ class _Poll:
         self.evidence = np.zeros((0, 2, pairs))  # each scene's log likelihood ratios
 
     def add(self, scenes: list[Scene], evidence: Array) -> None:
-        places = [self.scenes.setdefault(scene, len(self.scenes)) for scene in scenes]
-        more = np.zeros((len(self.scenes) - len(self.evidence), *evidence.shape[1:]))
-        self.evidence = np.concatenate([self.evidence, more])
-        np.add.at(self.evidence, places, evidence)
+        with _ADDING:
+            places = [self.scenes.setdefault(scene, len(self.scenes)) for scene in scenes]
+            more = np.zeros((len(self.scenes) - len(self.evidence), *evidence.shape[1:]))
+            self.evidence = np.concatenate([self.evidence, more])
+            np.add.at(self.evidence, places, evidence)
 
     def verdicts(self) -> tuple[Array, Array]:
         """(P,) bool each: the pairs that are surely in their order, and those surely not."""

@@ -35,7 +35,7 @@ def video(seed, length=60):
     boxes = start[item] + drift[item] * frames[image, None] + random.normal(0, 0.5, (len(item), 4))
     images = Images.numbered(np.tile(SIZE, (length, 1)))
     images = replace(images, groups=np.zeros(length, np.int64), frames=frames)
-    scores = random.random(len(item)).round(1)
+    scores = random.random(len(item)).round(1) * (image % 20 != 9)  # some frames under the floor
     return Detections(images, CLASSES, image, item % 2, (boxes * 8).round() / 8, scores)
 
 

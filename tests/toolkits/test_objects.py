@@ -6,10 +6,12 @@ import numpy as np
 import pytest
 import torch
 
-from lightning_ctx import InputError
+from lightning_ctx import InputError, Views
 from lightning_ctx.core.geometry import to_corners
+from lightning_ctx.linking.frames import Video
 from lightning_ctx.synthetic.detector import SimulatedDetector
 from lightning_ctx.synthetic.scenes import CLASSES, NAMES, make_scenes
+from tests.rescoring.linked import fusion_of, linked_rescorer, two_sources
 from tests.rescoring.rescorers import THRESHOLDS, random_rescorer, relabelling, with_card
 
 SIZE = (128, 200)
@@ -131,3 +133,37 @@ def test_relabelled_detections_get_names_and_never_a_guessed_number(rescorer, de
     assert (new.class_id[0], new["class_name"][0].upper()) == (number, OWN_NAMES[number])
     with pytest.raises(InputError, match="its number is unknown"):
         relabelling(rescorer)(detections[:1], SIZE, relabel=True)
+
+
+@pytest.mark.parametrize("kind", ["ultralytics", "supervision"])
+def test_fused_rows_come_back_as_the_best_sources_kind_and_classes(result, supervision, kind):
+    rescorer = linked_rescorer(2, fusion=fusion_of(two_sources(1, 0)))
+    other = np.vstack([TABLE[1:] + np.array([1, 0, 1, 0, 0, 0]), [[1, 1, 9, 9, 0.5, 2]]])
+    table = rescorer.fuse([TABLE, other], SIZE)
+    numbers = len(NAMES) - table[:, 5]
+    if kind == "ultralytics":
+        fused = rescorer.fuse([result, other])
+        assert fused.names == OWN_NAMES and fused.plot().shape == (*SIZE, 3)
+        assert fused.masks is fused.keypoints is fused.boxes.id is None
+        fused = supervision.Detections.from_ultralytics(fused)
+        assert np.array_equal(fused.class_id, numbers)
+    else:
+        fused = rescorer.fuse([supervision.Detections.from_ultralytics(result), other], SIZE)
+        assert fused.mask is fused.tracker_id is None and len(fused[:2]) == 2
+    assert len(fused) > len(TABLE) and len(result.masks) == len(TABLE)
+    assert np.array_equal(fused.xyxy, table[:, :4]) and np.array_equal(
+        fused.confidence, table[:, 4]
+    )
+    assert np.char.upper(fused["class_name"]).tolist() == [OWN_NAMES[n] for n in numbers]
+
+
+def test_a_stream_takes_results_and_views_take_detections(result, supervision):
+    video = Video(live=True)
+    rescorer = linked_rescorer(len(video.steps), video.steps, video=video)
+    of_results, of_tables = rescorer.stream(), rescorer.stream()
+    for _ in range(3):
+        assert np.array_equal(of_results([result])[0].boxes.conf, of_tables(TABLE, SIZE)[:, 4])
+
+    found = supervision.Detections(TABLE[:, :4], confidence=TABLE[:, 4], class_id=FOUND.label)
+    _, mirrored = Views(lambda image: found, scales=())(result.orig_img)
+    assert mirrored.xyxy[:, 0] == pytest.approx(SIZE[1] - TABLE[:, 2]) and not mirrored.data

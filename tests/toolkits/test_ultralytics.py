@@ -165,3 +165,24 @@ def test_the_documented_tracker_gets_the_new_scores(supervision):
     assert (tracked.tracker_id >= 0).any()
     assert np.isin(tracked.confidence, names["rescored"].boxes.conf).all()
     assert not np.isin(tracked.confidence, raw).all()
+
+
+def test_the_documented_views_are_fitted_on_and_fused(supervision):
+    shutil.copy("new/images/new000.png", "street.png")
+    write, fuse = (code for code in snippets("python.md", "python") if "views" in code)
+    names = {}
+    exec(write, names)
+    run_lines(snippets("python.md", "sh")[0])
+    exec(fuse, names)
+    fused, frame = names["fused"], names["frame"]
+    assert np.array_equal(fused.orig_img, frame) and fused.plot().shape == frame.shape
+
+    sources = names["views"].write("new/images", "new-views")
+    run("fuse", "views-model", *sources, "--out", "fused.npz")
+    files = ("--detections", "fused.npz", "--baseline", sources[0])
+    assert (
+        json.loads(run("evaluate", "--annotations", "new.yaml", *files, "--json"))["AP_change"] > 0
+    )
+    saved = np.load("fused.npz")
+    scores = np.sort(saved["score"][saved["image_id"] == "new000"])[::-1]
+    assert fused.boxes.conf.numpy() == pytest.approx(scores, abs=1e-3)
