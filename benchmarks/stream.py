@@ -6,11 +6,12 @@ of those, as it keeps nothing between calls.
 """
 
 import argparse
+import mmap
 from dataclasses import replace
 from itertools import cycle, islice
+from pathlib import Path
 
 import numpy as np
-import psutil
 import torch
 
 from benchmarks.measuring import print_markdown
@@ -72,7 +73,7 @@ def memory(frames, count, empty):
     for reading in range(1, READINGS + 1):
         for frame in islice(feed, count // READINGS):
             stream(frame, SIZE)
-        resident = psutil.Process().memory_info().rss / 2**20
+        resident = int(Path("/proc/self/statm").read_text().split()[1]) * mmap.PAGESIZE / 2**20
         rows.append([f"{reading * (count // READINGS):,}", f"{resident:.2f}"])
     print_markdown("The memory of one stream", ["frames", "resident MB"], rows)
 
