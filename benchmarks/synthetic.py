@@ -18,7 +18,8 @@ OURS = ("no_context", "relation")
 THESIS = ("mlp", "gated_mlp", "pairwise_mlp")
 HEATMAPS = ("heatmap_fcn", "ablation_present_classes")
 REPEATED = (*THESIS, "heatmap_fcn", *OURS)  # the others get one seed
-NAMES = tuple(dict.fromkeys((*THESIS, *experiment_names())))
+LINKED = ("fusion", "video")  # they run on other data
+NAMES = tuple(name for name in dict.fromkeys((*THESIS, *experiment_names())) if name not in LINKED)
 
 
 def run(name, seed):

@@ -9,7 +9,7 @@ from pytorch_lightning import Callback, LightningModule, Trainer
 from lightning_ctx.batch import Batch
 from lightning_ctx.callbacks.epoch_loss import check_finite, log_exactly
 from lightning_ctx.core.detections import Detections
-from lightning_ctx.core.run_files import BASELINE, RESCORED, SCORINGS, Figures
+from lightning_ctx.core.run_files import BASELINE, FILLED, RESCORED, SCORINGS, Figures
 from lightning_ctx.data.decoding import decode_batch
 from lightning_ctx.data.labelled import Split
 from lightning_ctx.data.loaders import EvaluationBatches
@@ -67,7 +67,7 @@ class DetectionEvaluator(Callback):
                 continue
             if key not in self._metrics:
                 self._metrics[key] = DetectionMetrics(self.split.annotations).to(pl_module.device)
-            found, rows = decode_batch(prediction, batch, self.split)
+            found, rows = decode_batch(prediction, batch, self.split, fill_gaps=key == FILLED.key)
             order = self.split.source.file_order[rows]
             columns = (found.image, found.label, found.boxes, found.scores, order)
             self._metrics[key].update(*map(torch.as_tensor, columns))
@@ -87,6 +87,9 @@ class DetectionEvaluator(Callback):
         self._metrics = {}
         if self._batches_left:
             self._narrow_to_scored_images()
+        for key, rows in self.split.source.rivals.items():
+            if self._is_wanted(key, trainer):
+                self.detections[key] = rows.on_images(self.split.images)
         for key, detections in self.detections.items():
             result = evaluate(
                 self.split.annotations, detections, self.backend, threshold=self.threshold

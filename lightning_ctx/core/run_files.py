@@ -21,11 +21,14 @@ class Scoring:
     suffix: str  # of logged names, as in val_detector/AP
 
 
-BASELINE = Scoring("baseline", "detector", "_detector")
+BASELINE = Scoring("baseline", "detector", "_detector")  # of several sources, the best
 RESCORED = Scoring("rescored", "rescored", "")
 REFINED = Scoring("refined", "with boxes", "_refined")
 INPUT_MAPS = Scoring("input_maps", "input maps", "_input_maps")
-SCORINGS = (BASELINE, RESCORED, REFINED, INPUT_MAPS)
+WBF = Scoring("wbf", "WBF, tuned", "_wbf")
+AVERAGE = Scoring("average", "plain average", "_average")  # of linked sources, before the network
+FILLED = Scoring("filled", "gaps filled", "_filled")  # with boxes too
+SCORINGS = (BASELINE, WBF, AVERAGE, RESCORED, REFINED, FILLED, INPUT_MAPS)
 
 
 class RunMetrics(msgspec.Struct, kw_only=True, omit_defaults=True):
@@ -45,6 +48,9 @@ class RunMetrics(msgspec.Struct, kw_only=True, omit_defaults=True):
     rescored: Figures
     refined: Figures | None = None
     input_maps: Figures | None = None
+    wbf: Figures | None = None
+    average: Figures | None = None
+    filled: Figures | None = None
 
     def figures(self) -> dict[Scoring, Figures]:
         found = {scoring: getattr(self, scoring.key) for scoring in SCORINGS}

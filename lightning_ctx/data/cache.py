@@ -5,7 +5,7 @@ import re
 import shutil
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from importlib import import_module
 from pathlib import Path
@@ -20,13 +20,10 @@ from lightning_ctx.batch import Ranked
 from lightning_ctx.core.detections import Annotations, Array, Classes, Detections, Images
 from lightning_ctx.core.errors import say
 from lightning_ctx.core.outputs import atomic
-from lightning_ctx.data.labelled import LabelledSet
-
-# A set's annotations, then its runs of consecutive images with their detections.
-Parts = tuple[Annotations, Iterable[tuple[Annotations, Detections]]]
+from lightning_ctx.data.labelled import LabelledSet, Linking
 
 # Whole packages, so that a file that is added or moved within one stays in the key.
-MAKERS = ("core", "formats", "metrics", "synthetic", "data")
+MAKERS = ("core", "formats", "linking", "metrics", "synthetic", "data")
 ENTRY_NAME = re.compile(r"[0-9a-f]{32}")
 SET_FOLDER, LOCK_FILE, INDEX_FILE = "set", "lock", "index.json"
 
@@ -36,9 +33,21 @@ IMAGES_BETWEEN_NOTES = 20_000
 
 
 @dataclass(frozen=True)
+class Parts:
+    """What an entry is made from. The last two are as in `LabelledSet`."""
+
+    annotations: Annotations
+    runs: Iterable[tuple[Annotations, Detections]]  # of consecutive images
+    linking: Linking = field(default_factory=Linking)
+    rivals: dict[str, Detections] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
 class Index:
     classes: Classes
     columns: dict[str, tuple[DType, list[int]]]  # dtype and shape
+    linking: Linking
+    rivals: list[str]
 
 
 def default_folder() -> Path:
@@ -76,7 +85,7 @@ def cached(folder: Path, key: str, make: Callable[[], Parts], most_bytes: int) -
         if (labelled := _open_if_whole(entry / SET_FOLDER, key)) is None:
             say(f"Caching the data in {entry}")
             with atomic(entry / SET_FOLDER) as draft:
-                _write(draft, *make())
+                _write(draft, make())
             labelled = _open(entry / SET_FOLDER, key)
             _trim(folder, most_bytes)
     return labelled
@@ -105,10 +114,9 @@ def _is_entry(entry: Path) -> bool:
     return (entry / SET_FOLDER / INDEX_FILE).is_file()
 
 
-def _write(
-    folder: Path, annotations: Annotations, parts: Iterable[tuple[Annotations, Detections]]
-) -> None:
+def _write(folder: Path, parts: Parts) -> None:
     folder.mkdir()
+    annotations = parts.annotations
     columns: dict[str, tuple[str, list[int]]] = {}
 
     def append(prefix: str, values: dict[str, Any]) -> None:
@@ -120,8 +128,10 @@ def _write(
                     file.write(np.ascontiguousarray(column).reshape(-1).view(np.uint8).data)
 
     append("images", vars(annotations.images))
+    for key, rows in parts.rivals.items():
+        append(key, vars(rows))
     first_image, classes = 0, annotations.classes
-    for objects, detections in parts:
+    for objects, detections in parts.runs:
         part = LabelledSet.of(objects, detections)
         objects, ranked, classes = part.annotations, part.ranked.detections, detections.classes
         append("annotations", vars(objects) | {"image": objects.image + first_image})
@@ -131,7 +141,8 @@ def _write(
         first_image += len(objects.images)
         if first_image % IMAGES_BETWEEN_NOTES == 0:
             say(f"Cached {first_image:,} of {len(annotations.images):,} images")
-    (folder / INDEX_FILE).write_bytes(msgspec.json.encode(Index(classes, columns)))
+    index = Index(classes, columns, parts.linking, list(parts.rivals))
+    (folder / INDEX_FILE).write_bytes(msgspec.json.encode(index))
 
 
 def _read_index(entry: Path) -> Index:
@@ -167,4 +178,6 @@ def _open(entry: Path, key: str) -> LabelledSet:
         groups["targets"],
         groups["layout"]["file_order"],
         key,
+        index.linking,
+        {name: Detections(images, index.classes, **groups[name]) for name in index.rivals},
     )

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 from pytorch_lightning import LightningDataModule
 
@@ -15,11 +15,11 @@ from lightning_ctx.core.data_settings import DataSettings
 from lightning_ctx.core.detections import Classes
 from lightning_ctx.core.errors import InputError
 from lightning_ctx.core.settings import validated
-from lightning_ctx.data.labelled import Split
+from lightning_ctx.data.labelled import Linking, Split
 from lightning_ctx.data.loaders import Batching, EvaluationBatches, Shard, TrainingBatches
 from lightning_ctx.data.seen import without_seen
 from lightning_ctx.data.sources import load_sets
-from lightning_ctx.data.splits import hold_out
+from lightning_ctx.data.splits import split_images
 from lightning_ctx.rescoring.inference import batch_scale
 
 
@@ -53,9 +53,9 @@ class DetectionData(LightningDataModule):
 
     @classmethod
     def from_files(
-        cls, annotations: str | Path, detections: str | Path, **settings: Any
+        cls, annotations: str | Path, detections: str | Path | Sequence[str | Path], **settings: Any
     ) -> DetectionData:
-        """From files in any supported form. Keywords are the fields of `DataSettings`."""
+        """From files in any form. Several `detections` are fused. Keywords: see `DataSettings`."""
         settings |= {"annotations": annotations, "detections": detections}
         return cls._from_keywords(settings)
 
@@ -68,22 +68,25 @@ class DetectionData(LightningDataModule):
 
     @classmethod
     def _from_keywords(cls, settings: dict[str, Any]) -> DetectionData:
-        plain = {k: os.fspath(v) if isinstance(v, os.PathLike) else v for k, v in settings.items()}
+        plain = {name: _plain(value) for name, value in settings.items()}
         return cls.from_settings(validated(DataSettings, plain, "data"))
 
     @classmethod
     def from_settings(cls, settings: DataSettings) -> DetectionData:
         main, test_set = load_sets(settings)
-        if test_set is None:
-            rest, test = _cut(Split.whole(main), settings.test_share, settings)
-        else:
-            rest, test = Split.whole(main), Split.whole(test_set)
-        train, val = _cut(rest, settings.val_share, settings)
+        parts = split_images(main.annotations.images.groups, settings)
+        train, val, test = (Split(main, images) for images in parts)
+        if test_set is not None:
+            test = Split.whole(test_set)
         return cls(train, val, test, settings.flip, settings.simulated)
 
     @property
     def classes(self) -> Classes:
         return self.train.source.annotations.classes
+
+    @property
+    def linking(self) -> Linking:
+        return self.train.source.linking
 
     def setup(self, stage: str) -> None:
         if stage == "fit":
@@ -139,10 +142,7 @@ class DetectionData(LightningDataModule):
         return Shard(self.trainer.global_rank, self.trainer.world_size) if self.trainer else Shard()
 
 
-def _cut(split: Split, share: float, settings: DataSettings) -> tuple[Split, Split]:
-    groups = split.source.annotations.images.groups[split.images]
-    if len(np.unique(groups)) < 2:
-        raise InputError("too few images, or groups of images, to hold some out")
-    count = min(round(share * len(groups)), settings.most_held_out)
-    held = hold_out(groups, count, settings.seed)
-    return Split(split.source, split.images[~held]), Split(split.source, split.images[held])
+def _plain(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return list(map(_plain, value))
+    return os.fspath(value) if isinstance(value, os.PathLike) else value

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -18,6 +18,28 @@ from lightning_ctx.core.detections import (
 )
 from lightning_ctx.core.geometry import to_corners
 from lightning_ctx.data.targets import make_targets
+from lightning_ctx.linking.frames import Video, is_added
+from lightning_ctx.linking.sources import Fusion
+from lightning_ctx.linking.wbf import WeightedBoxesFusion
+
+
+@dataclass(frozen=True)
+class Linking:
+    """How an experiment's rows got their members. All None for one detector on stills."""
+
+    fusion: Fusion | None = None
+    wbf: WeightedBoxesFusion | None = None  # the baseline beside it
+    video: Video | None = None
+
+    def reads_like(self, other: Linking) -> bool:
+        """Whether a network that was trained on the one's rows can be given the other's."""
+        ours, theirs = self._numbers(), other._numbers()
+        return len(ours) == len(theirs) and np.allclose(ours, theirs, atol=1e-3)
+
+    def _numbers(self) -> list[float]:
+        if self.fusion is None:
+            return list(self.video.steps) if self.video else []
+        return [n for each in self.fusion.sources for n in (each.weight, each.slope, each.bias)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +49,9 @@ class LabelledSet:
     targets: dict[str, Array]
     file_order: Array  # (N,) sorts each image's rows as in their file; COCO breaks ties by it
     key: str = ""  # for the files and settings that a cached set was made from
+    linking: Linking = Linking()
+    # Rows that are evaluated beside the network's, by `Scoring.key`: the best source's, and WBF's.
+    rivals: dict[str, Detections] = field(default_factory=dict)
 
     @property
     def has_class_scores(self) -> bool:
@@ -90,10 +115,13 @@ class Split:
     def fingerprint(self) -> str:
         """Equal for splits with the same objects and detections, whatever files they came from."""
         objects, state = self.annotations, xxhash.xxh3_64()
-        source = self.source.ranked.detections
-        for column in (objects.image, objects.label, objects.boxes, objects.crowd, self.lengths()):
+        source, given = self.source.ranked.detections, self.rows()
+        if self.source.linking.video:  # so that runs with and without added rows can be compared
+            given = given[~is_added(source)[given]]
+        lengths = np.bincount(source.image[given], minlength=len(source.images))[self.images]
+        for column in (objects.image, objects.label, objects.boxes, objects.crowd, lengths):
             state.update(column.tobytes())
-        for rows in np.array_split(self.rows(), len(self.images) // IMAGES_AT_ONCE + 1):
+        for rows in np.array_split(given, len(self.images) // IMAGES_AT_ONCE + 1):
             for column in (source.label, source.boxes, source.scores):
                 state.update(column.take(rows, axis=0).tobytes())
         return state.hexdigest()

@@ -15,7 +15,7 @@ import torch
 from lightning_ctx.batch import Batch, like_length_groups
 from lightning_ctx.core.detections import Array
 from lightning_ctx.core.errors import InputError
-from lightning_ctx.core.members import OFFSETS
+from lightning_ctx.core.members import OFFSETS, SCORE
 from lightning_ctx.core.recipe import Recipe
 from lightning_ctx.data.labelled import Split
 from lightning_ctx.networks.base import Network
@@ -81,7 +81,8 @@ class TrainingBatches:
 
     def _epoch(self, epoch: int, first: int) -> Iterator[Batch]:
         random = np.random.default_rng([self.batching.seed, epoch])
-        lengths = self._lengths(random)
+        cuts = self._cuts(random)
+        lengths = self._lengths(cuts)
         flipped = self.flip & (random.random(len(lengths)) < 0.5)
         jitter = random.uniform(1 - LENGTH_JITTER, 1 + LENGTH_JITTER, len(lengths))
         groups = np.array_split(np.argsort(lengths * jitter), len(self))
@@ -90,19 +91,26 @@ class TrainingBatches:
         for number in random.permutation(len(self))[first:]:
             mine = groups[number][self.shard.rank :: self.shard.world_size]
             batch = _batch(self.split, mine, lengths, self.batching.class_scores)
+            if cuts[mine].any():
+                _cut_members(batch, cuts[mine])
             if flipped[mine].any():
                 _mirror(batch, torch.from_numpy(flipped[mine]))
             batch.share = share
             yield batch
 
-    def _lengths(self, random: np.random.Generator) -> Array:
-        """Rows for each image. Some lose their weak rows, as under a deployed score threshold."""
+    def _cuts(self, random: np.random.Generator) -> Array:
+        """A score for each image. Some lose their weak rows, as under a deployed threshold."""
+        images = len(self.split.images)
+        if not self.batching.cut_share:
+            return np.zeros(images)
+        cuts = LOWEST_CUT * (HIGHEST_CUT / LOWEST_CUT) ** random.random(images)
+        return np.where(random.random(images) < self.batching.cut_share, cuts, 0)
+
+    def _lengths(self, cuts: Array) -> Array:
         top = self.batching.top or self.batching.most_rows
         lengths = self.split.lengths(top)
         if not self.batching.cut_share:
             return lengths
-        cuts = LOWEST_CUT * (HIGHEST_CUT / LOWEST_CUT) ** random.random(len(lengths))
-        cuts[random.random(len(lengths)) >= self.batching.cut_share] = 0
         scores = self.split.source.ranked.detections.scores
         kept = scores[self.split.rows(top)] >= np.repeat(cuts, lengths)
         return np.add.reduceat(kept, np.cumsum(lengths) - lengths, dtype=np.int64).clip(min=1)
@@ -144,6 +152,14 @@ def _batch(split: Split, group: Array, lengths: Array, class_scores: bool) -> Ba
     if not len(group):  # one image of nothing but padding
         return split.source.batch(split.images[:1], np.zeros(1, np.int64), class_scores)
     return split.source.batch(split.images[group], lengths[group], class_scores)
+
+
+def _cut_members(batch: Batch, cuts: Array) -> None:
+    """Empty the slots under each image's cut. A row keeps its own box and its surest member."""
+    if batch.members is not None:
+        scores = batch.members[..., SCORE]  # (B, N, M)
+        least = batch.scores.minimum(scores.amax(2)).minimum(torch.tensor(cuts).float()[:, None])
+        batch.members[scores < least[..., None]] = 0
 
 
 def _mirror(batch: Batch, which: torch.Tensor) -> None:

@@ -1,8 +1,36 @@
 """Seeded splits of images that keep each group whole."""
 
+from typing import NamedTuple
+
 import numpy as np
 
+from lightning_ctx.core.data_settings import DataSettings
 from lightning_ctx.core.detections import Array
+from lightning_ctx.core.errors import InputError
+
+SPLIT_SETTINGS = ("seed", "val_share", "test_share", "most_held_out")
+
+
+class SplitImages(NamedTuple):
+    """Ascending positions."""
+
+    train: Array
+    val: Array
+    test: Array  # none where the test has files of its own
+
+
+def split_images(groups: Array, settings: DataSettings) -> SplitImages:
+    def cut(images: Array, share: float) -> tuple[Array, Array]:
+        if len(np.unique(groups[images])) < 2:
+            raise InputError("too few images, or groups of images, to hold some out")
+        count = min(round(share * len(images)), settings.most_held_out)
+        held = hold_out(groups[images], count, settings.seed)
+        return images[~held], images[held]
+
+    rest, test = np.arange(len(groups)), np.empty(0, np.int64)
+    if settings.test_annotations is None:
+        rest, test = cut(rest, settings.test_share)
+    return SplitImages(*cut(rest, settings.val_share), test)
 
 
 def hold_out(groups: Array, count: int, seed: int) -> Array:

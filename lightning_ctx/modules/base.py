@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -17,12 +17,14 @@ from torch import Tensor
 from lightning_ctx.batch import Batch, Targets
 from lightning_ctx.callbacks.epoch_loss import EpochLoss
 from lightning_ctx.callbacks.evaluator import DetectionEvaluator
+from lightning_ctx.callbacks.process_group import leave_group_at_exit
 from lightning_ctx.core.detections import Annotations, Array, Classes
 from lightning_ctx.core.errors import InputError
-from lightning_ctx.core.run_files import BASELINE, REFINED, RESCORED
+from lightning_ctx.core.run_files import AVERAGE, BASELINE, FILLED, REFINED, RESCORED
 from lightning_ctx.core.settings import Config, Settings
 from lightning_ctx.data.datamodule import DetectionData
 from lightning_ctx.data.decoding import decode_batch, split_by_image
+from lightning_ctx.data.labelled import Linking
 from lightning_ctx.data.loaders import Batching
 from lightning_ctx.data.seen import keys_of
 from lightning_ctx.modules.optimization import build_optimizer, build_scheduler
@@ -34,6 +36,10 @@ from lightning_ctx.rescoring.saved_model import save_model
 MODULES: dict[str, type["RescoringModule"]] = {}
 # Pure half precision would round the boxes themselves to several pixels.
 PRECISIONS = ("32-true", "bf16-mixed", "16-mixed")
+OTHER_LINKING = (
+    "other sources or frames than those of this data; give its own data settings, and new images "
+    "as test_annotations and test_detections"
+)
 
 
 @dataclass(frozen=True)
@@ -71,10 +77,12 @@ class RescoringModule(LightningModule):
         class_scores: bool = False,  # whether the network is given class vectors
         simulated: bool = False,  # whether it learns from the simulated detector
         class_decay: float = 0.0,  # the weight decay of `Network.class_parameters`
+        linking: Config | None = None,  # the fields of `Linking`
     ) -> None:
         super().__init__()
         self.save_hyperparameters()
         self.classes = msgspec.convert(classes, Classes)
+        self.linking = msgspec.convert(linking or {}, Linking)
         with seeded(seed, torch.device("cpu")):
             self.network = build_network(len(self.classes), **network)
         self.seen_images = np.empty(0, np.int64)  # see data/seen.py
@@ -100,12 +108,15 @@ class RescoringModule(LightningModule):
     def scorings(self, output: Any, batch: Batch) -> dict[str, Prediction]:
         """What is evaluated, by `Scoring.key`: the detector, the network, and whatever applies."""
         prediction = self.network.read(output, batch)
+        given = AVERAGE if self.linking.fusion else BASELINE  # the data has the best source's rows
         scorings = {
-            BASELINE.key: Prediction(batch.scores),
+            given.key: Prediction(batch.scores),
             RESCORED.key: Prediction(prediction.scores, prediction.class_scores),
         }
         if prediction.moved_scores is not None:
             scorings[REFINED.key] = Prediction(prediction.moved_scores, shifts=prediction.shifts)
+            if self.linking.video and not self.linking.video.live:
+                scorings[FILLED.key] = scorings[REFINED.key]
         return scorings
 
     def forward(self, batch: Batch) -> Prediction:
@@ -167,11 +178,15 @@ class RescoringModule(LightningModule):
 
     def setup(self, stage: str) -> None:
         check_precision(self.trainer)
+        if self.trainer.world_size > 1:
+            leave_group_at_exit()
         data = self.trainer.datamodule  # type: ignore[attr-defined]
         if not isinstance(data, DetectionData):
             return
         if data.classes.names != self.classes.names:
             raise InputError("the module was made for other classes than those of this data")
+        if not self.linking.reads_like(data.linking):
+            raise InputError(f"the module was made for {OTHER_LINKING}")
         if stage == "fit":
             self.note_seen(keys_of(*filter(None, (data.train, data.val))))
 
@@ -188,9 +203,13 @@ class RescoringModule(LightningModule):
     def model_card(self) -> ModelCard:
         """Of the network as it is, without the guard that `fit` puts around it."""
         hparams = self.hparams
-        return ModelCard.unguarded(
+        card = ModelCard.unguarded(
             hparams["network"], self.classes, hparams["class_scores"], hparams["simulated"]
         )
+        if self.linking.video and not self.linking.video.live and card.blend:
+            blend = replace(card.blend, fills_gaps=True)
+            card = replace(card, blend=blend, moved_blend=blend, relabel_blend=blend)
+        return replace(card, fusion=self.linking.fusion, video=self.linking.video)
 
     def save_model(self, folder: str | Path) -> None:
         """Write the folder that `Rescorer` and `rescore` load. Under DDP the first process does."""

@@ -4,7 +4,16 @@ from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from lightning_ctx.core.run_files import BASELINE, INPUT_MAPS, REFINED, REPORT_FILE, RESCORED
+from lightning_ctx.core.run_files import (
+    AVERAGE,
+    BASELINE,
+    FILLED,
+    INPUT_MAPS,
+    REFINED,
+    REPORT_FILE,
+    RESCORED,
+    WBF,
+)
 from lightning_ctx.metrics.summary import AP_FIGURES, LOWER_IS_BETTER, LRP_FIGURES
 from lightning_ctx.metrics.thresholds import AT_EQUAL_RECALL, THRESHOLD_FIGURES, USUAL_THRESHOLD
 from lightning_ctx.report import wording
@@ -12,7 +21,14 @@ from lightning_ctx.report.runs import Run
 from lightning_ctx.report.tables import Cell, Columns, FigureTable, Name, Number
 from lightning_ctx.report.variants import Variant, find_variants, grouped
 
-ROW_SUFFIXES = {RESCORED: "", REFINED: " + boxes", INPUT_MAPS: ", input maps"}
+ROW_SUFFIXES = {
+    RESCORED: "",
+    REFINED: " + boxes",
+    FILLED: " + boxes, gaps filled",
+    INPUT_MAPS: ", input maps",
+    AVERAGE: ", plain average",
+    WBF: ", tuned WBF",
+}
 CHANGE_TABLES = (("F1", AT_EQUAL_RECALL), ("precision", "recall"), ("false_alarms",))
 MEANS = "Points out of 100: mean ± standard deviation over seeds."
 INTERVALS = "Brackets hold 95% intervals over test images and seeds, paired by image."

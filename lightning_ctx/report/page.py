@@ -9,6 +9,7 @@ from lightning_ctx.core.outputs import write_atomic
 from lightning_ctx.core.run_files import BASELINE, RESCORED
 from lightning_ctx.metrics.bootstrap import count_groups
 from lightning_ctx.metrics.error_types import KINDS
+from lightning_ctx.metrics.flicker import measure_flicker
 from lightning_ctx.metrics.matching import MAX_PER_IMAGE_AND_CLASS
 from lightning_ctx.metrics.summary import AP_FIGURES, AR_FIGURES, LRP_FIGURES
 from lightning_ctx.metrics.thresholds import AT_EQUAL_RECALL, THRESHOLD_FIGURES, USUAL_THRESHOLD
@@ -78,6 +79,7 @@ def write_report(
         objects=annotations.objects_per_class(),
         figure_tables=[_figure_table(analysis, *table) for table in FIGURE_TABLES.items()],
         threshold_table=_figure_table(analysis, "", THRESHOLD_FIGURES),
+        flicker_table=_flicker_table(analysis),
         threshold_figures=THRESHOLD_FIGURES,
         tiles=_tiles(analysis),
         at_equal_recall=AT_EQUAL_RECALL,
@@ -124,6 +126,18 @@ def _figure_table(analysis: Analysis, title: str, figures: tuple[str, ...]) -> F
             cells.append(Number(change, figure, is_change=True, interval=interval))
         columns[wording.title(figure)] = cells
     return FigureTable.of(title, columns)
+
+
+def _flicker_table(analysis: Analysis) -> FigureTable | None:
+    rows: list[list[Cell]] = []
+    for name, side in analysis.sides.items():
+        flicker = measure_flicker(analysis.annotations, side.detections, analysis.threshold)
+        if flicker is None:
+            return None
+        missed = flicker.steps - flicker.steady - flicker.changes
+        counts = (f"{count:,}" for count in (flicker.changes, flicker.steady, missed))
+        rows.append([name, Number(flicker.rate, "flicker"), *counts])
+    return FigureTable("", ["", "flicker", "in one frame", "in both", "in neither"], rows)
 
 
 def _class_order(analysis: Analysis) -> list[int]:

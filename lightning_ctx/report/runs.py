@@ -11,6 +11,7 @@ from typing import Any
 import msgspec
 import yaml
 
+from lightning_ctx.core.data_settings import listed
 from lightning_ctx.core.errors import InputError, say
 from lightning_ctx.core.run_files import (
     CONFIG_FILE,
@@ -78,8 +79,8 @@ def _read_run(folder: Path) -> Run:
 
 
 def _paths(data: dict[str, Any], prefix: str) -> list[str]:
-    paths = (data.get(f"{prefix}annotations"), data.get(f"{prefix}detections"))
-    return [os.path.normpath(path) for path in paths if path]
+    given = (data.get(f"{prefix}annotations"), data.get(f"{prefix}detections"))
+    return [os.path.normpath(path) for paths in given for path in listed(paths)]
 
 
 @contextmanager

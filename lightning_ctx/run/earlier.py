@@ -4,12 +4,16 @@ import math
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from lightning_ctx.core.errors import InputError
 from lightning_ctx.core.run_files import decisive_settings
 from lightning_ctx.core.settings import Config
 from lightning_ctx.data.datamodule import DetectionData
+from lightning_ctx.data.labelled import Linking
 from lightning_ctx.data.seen import keys_of
 from lightning_ctx.modules import RescoringModule
+from lightning_ctx.modules.base import OTHER_LINKING
 from lightning_ctx.run.folder import RunFolder
 from lightning_ctx.training.checkpoint_files import check_fits, describe_run, read_checkpoint
 from lightning_ctx.training.trainer import build_trainer
@@ -40,6 +44,9 @@ def check_earlier_run(
     """Check that it can serve this run, and tell the module which images it has seen."""
     checkpoint = read_checkpoint(path)
     check_fits(path, checkpoint, describe_run(config, module))
+    linking = checkpoint.get("hyper_parameters", {}).get("linking") or {}
+    if not msgspec.convert(linking, Linking).reads_like(data.linking):
+        raise InputError(f"{path}: was trained on {OTHER_LINKING}")
     history = checkpoint["callbacks"]["History"]
     if not history["rows"]:
         raise InputError(f"{path}: was saved before the end of the first epoch")

@@ -3,6 +3,7 @@
 import inspect
 from pathlib import Path
 
+from lightning_ctx.core.data_settings import listed
 from lightning_ctx.core.run_files import decisive_settings
 from lightning_ctx.core.settings import Config
 from lightning_ctx.data.cache import digest
@@ -37,9 +38,10 @@ def variant_on_data(config: Config, data: DetectionData) -> str:
 def data_name(config: Config) -> str:
     data = config["data"]
     if data["annotations"] is None:
-        return f"{data['scenes']:,} synthetic scenes"
+        return f"{data['scenes']:,} synthetic {'frames' if data['video'] else 'scenes'}"
     tested = data["test_detections"] or data["detections"]
-    return Path(tested or data["test_annotations"] or data["annotations"]).name
+    paths = listed(tested or data["test_annotations"] or data["annotations"])
+    return " + ".join(Path(path).name for path in paths)
 
 
 def _model_code(module: RescoringModule) -> list[Path]:

@@ -64,11 +64,12 @@ def publish(
         evaluator.detections[RESCORED.key],
         evaluator.detections[BASELINE.key],
         title=f"{config['name']}, seed {config['seed']}",
+        note=_sources_note(module),
         simulated=metrics.simulated,
         upper_bound=metrics.upper_bound,
         image_dir=images if images and images.is_dir() else None,
         history=history.rows,
-        rescore=None if metrics.upper_bound else _rescoring(module, evaluator),
+        rescore=_rescoring(module, evaluator),
         resamples=config["report"]["resamples"],
         threshold=config["threshold"],
         tested_epoch=history.chosen_epoch,
@@ -79,12 +80,23 @@ def publish(
         log.wandb.finish()
     write_atomic(folder.metrics, msgspec.json.format(msgspec.json.encode(metrics)))
     print_results(metrics)
+    if note := _sources_note(module):
+        say(note)
     say(f"Report: {folder.path / REPORT_FILE}")
 
 
-def _rescoring(module: RescoringModule, evaluator: DetectionEvaluator) -> Rescore:
-    """What the report calls to see which neighbours moved a score."""
+def _sources_note(module: RescoringModule) -> str:
+    if (fusion := module.linking.fusion) is None:
+        return ""
+    best = fusion.sources[fusion.best].name
+    return f"The detector that is compared is the best of {len(fusion.sources)} sources: {best}."
+
+
+def _rescoring(module: RescoringModule, evaluator: DetectionEvaluator) -> Rescore | None:
+    """What the report calls to see which neighbours moved a score, where only they can have."""
     network = module.network.eval()
+    if network.needs_labels or module.linking.fusion or module.linking.video:
+        return None
     if module.batching.class_scores:
         return PairRescorer(network, evaluator.split, evaluator.detections[BASELINE.key]).rescore
     return TorchModel(module.model_card(), network).rescore

@@ -16,7 +16,7 @@ from lightning_ctx.modules import MODULES, RescoringModule
 from lightning_ctx.modules.optimization import build_optimizer, build_scheduler
 from lightning_ctx.networks.base import NETWORKS
 from lightning_ctx.training.config import compose_unresolved, resolved
-from lightning_ctx.training.settings import run_settings
+from lightning_ctx.training.settings import run_settings, with_members
 
 GROUPS = ("model", "recipe", "optimizer", "scheduler")  # the config groups that a module reads
 SECTIONS = ("model.network", "model.loss", "recipe", "optimizer", "scheduler")
@@ -62,6 +62,10 @@ def _full_name(config: DictConfig, name: str) -> str:
 
 def build_module(config: Config, data: DetectionData) -> RescoringModule:
     """The untrained module that a config names, after a dry run on one image."""
+    if fusion := data.linking.fusion:
+        config = with_members(config, len(fusion.sources))
+    if video := data.linking.video:
+        config = with_members(config, len(video.steps), video.steps)
     settings = run_settings(config)
     network, loss = settings.model.network, dict(settings.model.loss)
     recipe, batching = asdict(settings.recipe), {field.name for field in fields(Batching)}
@@ -76,6 +80,7 @@ def build_module(config: Config, data: DetectionData) -> RescoringModule:
         seed=settings.seed,
         class_scores=reads_vectors and data.train.source.has_class_scores,
         simulated=data.simulated,
+        linking=asdict(data.linking),
     )
     module.adapt(data.train.annotations)
     _dry_run(module, data)

@@ -104,13 +104,13 @@ def test_changed_code_builds_anew(scenes, tmp_path, monkeypatch):
 
 
 def test_a_file_that_changes_while_it_is_read_is_not_cached(files, tmp_path, monkeypatch):
-    read_pair = formats.read_pair
+    read_sources = formats.read_sources
 
     def racing(*paths, **options):
         edit_unnoticeably(tmp_path / "found.json", "0.25", "0.75")
-        return read_pair(*paths, **options)
+        return read_sources(*paths, **options)
 
-    monkeypatch.setattr(formats, "read_pair", racing)
+    monkeypatch.setattr(formats, "read_sources", racing)
     with pytest.raises(InputError, match="changed while it was read"):
         load(files)
     assert not list(tmp_path.glob("cache/*/set"))

@@ -4,12 +4,15 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from lightning_ctx.core.members import PRESENT, SCORE
 from lightning_ctx.data.labelled import LabelledSet, Split
 from lightning_ctx.data.loaders import Batching, TrainingBatches
 from lightning_ctx.data.splits import assign_folds, hold_out
+from lightning_ctx.linking.frames import OWN_SLOT, Video, link_frames
 from lightning_ctx.networks.geometry import iou, sides_first
 from lightning_ctx.synthetic.detector import SimulatedDetector
 from lightning_ctx.synthetic.scenes import make_scenes
+from lightning_ctx.synthetic.video import make_video
 
 group_lists = st.lists(st.integers(0, 12), max_size=60).map(lambda more: np.array([0, 1, 2, *more]))
 
@@ -58,3 +61,20 @@ def test_splits_keep_groups_whole(groups, count, seed):
     for parts, expected in ((hold_out(groups, count, seed), 2), (assign_folds(groups, 3, seed), 3)):
         assert len(set(zip(groups, parts, strict=True))) == len(set(groups))
         assert len(set(parts)) == expected
+
+
+def test_a_cut_takes_the_weak_members_too():
+    annotations, rows = make_video(60, 0, SimulatedDetector())
+    split = Split.whole(LabelledSet.of(annotations, link_frames(rows, Video(live=True))))
+    emptied = 0
+    for batch in epoch(split, cut_share=1):
+        whole = torch.from_numpy(split.source.ranked.detections.members)[batch.rows]
+        for members, before, real in zip(batch.members, whole, batch.mask, strict=True):
+            members, before = members[real], before[real]
+            stays = members[..., PRESENT] > 0
+            assert stays[:, OWN_SLOT].all() and torch.equal(members[stays], before[stays])
+            assert not members[~stays].any()
+            gone = before[~stays][:, SCORE]
+            assert gone.numel() == 0 or gone.max() < members[stays][:, SCORE].min()
+            emptied += int(gone.count_nonzero())
+    assert emptied > 50

@@ -8,8 +8,9 @@ import pytest
 from lightning_ctx import InputError, Rescorer
 from lightning_ctx.fit.guard import fit_fusion, fit_video
 from lightning_ctx.fit.options import Goals
-from lightning_ctx.fit.video import STRETCH_GAP, video_inputs
+from lightning_ctx.fit.video import video_inputs
 from lightning_ctx.fit.wording import describe
+from lightning_ctx.linking.labelled_frames import STRETCH_GAP
 from lightning_ctx.metrics.bootstrap import average_precision
 from lightning_ctx.rescoring.saved_model import save_model
 from lightning_ctx.synthetic.detector import SimulatedDetector

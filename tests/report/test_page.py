@@ -8,7 +8,10 @@ from PIL import Image
 
 from lightning_ctx.core.errors import InputError
 from lightning_ctx.metrics.error_types import COSTS
+from lightning_ctx.metrics.flicker import measure_flicker
 from lightning_ctx.report import write_report
+from lightning_ctx.synthetic.detector import SimulatedDetector
+from lightning_ctx.synthetic.video import make_video
 from tests.cli.commands import run
 from tests.metrics.sets import at_random, favour_first_of_each_cell, improved, write_files
 
@@ -201,3 +204,14 @@ def test_the_command_takes_only_the_model_that_made_the_scores(tmp_path):
         run("report", *files, "--detections", rescored, "--model", stored / "relation")
         with pytest.raises(InputError, match="did not make the scores"):
             run("report", *files, "--detections", rescored, "--model", stored / "recurrent")
+
+
+def test_flicker_is_shown_for_frames_alone(open_page, eighty_classes, tmp_path):
+    truth, before = make_video(60, 0, SimulatedDetector())
+    after = replace(before, scores=np.sqrt(before.scores))
+    write_report(tmp_path / "video.html", truth, after, before, title="", resamples=2)
+    rows = open_page(tmp_path / "video.html").locator("#flicker tbody tr").all_inner_texts()
+    for row, name, side in zip(rows, ("before", "after"), (before, after), strict=True):
+        flicker = measure_flicker(truth, side, 0.25)
+        assert row.split()[:3] == [name, f"{100 * flicker.rate:.2f}", str(flicker.changes)]
+    assert 'id="flicker"' not in eighty_classes.read_text()

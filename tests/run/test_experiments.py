@@ -29,8 +29,11 @@ def no_report(monkeypatch):
 
 @pytest.mark.parametrize("data", ["synthetic", "files"])
 @pytest.mark.parametrize("name", experiment_names())
-def test_an_experiment_runs(name, data, coco_files, tmp_path, no_report, capsys):
-    metrics = run(name, tmp_path, *coco_files.overrides * (data == "files"))
+def test_an_experiment_runs(
+    name, data, coco_files, several_files, video_files, tmp_path, no_report, capsys
+):
+    files = {"fusion": several_files, "video": video_files}.get(name, coco_files)
+    metrics = run(name, tmp_path, *files.overrides * (data == "files"))
     oracle, printed = name == "oracle_context", capsys.readouterr().out
     assert metrics["simulated"] == ("SIMULATED" in printed) == (data == "synthetic")
     assert metrics["upper_bound"] == ("UPPER BOUND" in printed) == oracle
