@@ -21,7 +21,7 @@ from lightning_ctx.fit.verdict import Choice, Guard, GuardSettings, Verdict, mos
 from lightning_ctx.fit.video import VideoInputs, video_inputs
 from lightning_ctx.formats.near_copies import group_near_copies
 from lightning_ctx.linking.frames import Video, is_added
-from lightning_ctx.metrics.bootstrap import FEWEST_GROUPS, count_groups
+from lightning_ctx.metrics.bootstrap import FEWEST_GROUPS, average_precision, count_groups
 from lightning_ctx.metrics.thresholds import Outcomes
 from lightning_ctx.networks import Network, build_network
 from lightning_ctx.rescoring.card import ModelCard
@@ -101,8 +101,7 @@ def _fit(config: Config, inputs: Inputs, goals: Goals | None, **facts: Any) -> F
     before = Outcomes.of(annotations, detections)
     card = _card_that_keeps_scores(config, inputs, before, goals)
     rows = inputs.rows(card.floor)
-    trusted = (most_weights(annotations, rows) > 0) | bool(card.fusion)
-    detected = np.unique(rows.label)
+    trusted, detected = most_weights(annotations, rows) > 0, np.unique(rows.label)
     verdict = Verdict(
         images=len(annotations.images),
         groups=count_groups(annotations.images),
@@ -115,7 +114,7 @@ def _fit(config: Config, inputs: Inputs, goals: Goals | None, **facts: Any) -> F
     network = _untrained(config, annotations)
     fitted = Fitted(card, network, verdict, annotations, detections, held_out=detections)
     groups = count_groups(annotations.images.take(rows.counts() > 0))
-    if groups >= max(FEWEST_GROUPS, settings.folds) and trusted.any():
+    if groups >= max(FEWEST_GROUPS, settings.folds) and (trusted.any() or card.fusion):
         fitted = _trained(config, goals, inputs, rows, fitted, before)
     return fitted._replace(card=replace(fitted.card, measured=fitted.verdict.measured()))
 
@@ -198,7 +197,7 @@ def _trained(
         scores=scores,
         boxes=filled_in(boxes),
         labels=filled_in(labels),
-        detector_ap=float(guard.detector_aps[0]),
+        detector_ap=average_precision(annotations, detections, limit=None),
         plain_average=guard.plain_average[0].gain if card.fusion else None,
     )
     blend, moved_blend, relabel_blend = verdict.blends()

@@ -114,12 +114,16 @@ class Guard:
     ) -> None:
         """`may_leak` says that related images probably lie in different folds."""
         self.annotations, self.whole, self.cut, self.settings = annotations, whole, cut, settings
+        self.most_weights = most_weights(annotations, whole.detections)
+        if whole.fused:
+            # Fusion changes rare classes too, as what it learns of the sources holds for all. One
+            # object swings such a class's AP by tens of points, so the others decide.
+            if self.most_weights.any():
+                self.annotations = annotations.take(self.most_weights[annotations.label] > 0)
+            self.most_weights = np.maximum(self.most_weights, settings.modest_weight)
         self.counts = whole_and_resamples(annotations.images, settings.resamples, seed)
         self.detector_aps = self._resampled_aps(whole.detector)
         self.cut_ap = self._ap(cut.detector)
-        self.most_weights = most_weights(annotations, whole.detections)
-        if whole.fused:  # how far to trust each source is learned from all classes together
-            self.most_weights = np.maximum(self.most_weights, settings.modest_weight)
         if may_leak:  # the folds then favour a network that remembers scenes, and so high weights
             self.most_weights = np.minimum(self.most_weights, settings.modest_weight)
 

@@ -63,7 +63,10 @@ def _describe_fusion(verdict: Verdict, goals: Goals, units: str) -> list[str]:
         adds = points(source.adds, signed=True)
         lines += [f"{printable(source.name):{width}}  {points(source.ap):>8}  {adds:>25}"]
     average = _change(verdict.plain_average, verdict.level)
-    lines += ["", f"Over the best source, their plain average gave {average}."]
+    lines += [""]
+    if len(verdict.rare_classes) < verdict.classes:
+        lines += _rare_classes(verdict, "Left out of the gains below")
+    lines += [f"Over the best source, their plain average gave {average}."]
     fused = verdict.boxes if verdict.boxes and verdict.boxes.blend else verdict.scores
     if fused.blend is None:
         lines += [*_harm_when_cut(verdict.scores), _best_source_kept(verdict)]
@@ -128,11 +131,11 @@ def _harm_when_cut(choice: Choice) -> list[str]:
     return []
 
 
-def _rare_classes(verdict: Verdict) -> list[str]:
+def _rare_classes(verdict: Verdict, fate: str = "Not rescored") -> list[str]:
     names = [printable(name) for name in verdict.rare_classes]
     if len(names) > NAMES_SHOWN:
         names[NAMES_SHOWN:] = [f"and {len(names) - NAMES_SHOWN:,} more"]
-    line = f"Not rescored, with under {FEWEST_EXAMPLES} unrelated examples: {', '.join(names)}."
+    line = f"{fate}, with under {FEWEST_EXAMPLES} unrelated examples: {', '.join(names)}."
     return [line] if names else []
 
 

@@ -11,6 +11,9 @@ from lightning_ctx.fit.options import Goals
 from lightning_ctx.fit.video import video_inputs
 from lightning_ctx.fit.wording import describe
 from lightning_ctx.linking.labelled_frames import STRETCH_GAP
+
+
+from lightning_ctx.linking.sources import link_sources
 from lightning_ctx.metrics.bootstrap import average_precision
 from lightning_ctx.rescoring.saved_model import save_model
 from lightning_ctx.synthetic.detector import SimulatedDetector
@@ -160,3 +163,26 @@ def test_each_kind_of_model_refuses_the_others_jobs(fusion, video, tmp_path):
         )
     with pytest.raises(InputError, match="mlp cannot read several sources"):
         fit_fusion(compose_config("mlp"), *sources(4, 0), NAMES)
+
+
+def test_a_class_of_one_object_does_not_outvote_the_others():
+    scenes, (first, second, _) = sources(60, 0)
+    sun = scenes.take(np.flatnonzero(scenes.label == 0)[:1])
+    scenes = scenes.take((scenes.label != 0) | (scenes.image == sun.image))
+    # The best source finds the one sun; the other is surer of many that are not labelled.
+    first = first.followed_by(
+        replace(
+            first.take([0]),
+            image=sun.image,
+            label=sun.label,
+            boxes=sun.boxes,
+            scores=np.array([0.02]),
+        )
+    )
+    fitted = fit_fusion(config("recipe.epochs=1"), scenes, [first, second], NAMES[:2])
+    fused = link_sources([first, second], fitted.card.fusion)
+    assert average_precision(scenes, fused) < average_precision(scenes, first)
+    assert fitted.card.blend is not None and fitted.verdict.plain_average.low > 0
+    assert "Left out of the gains below, with under 10 unrelated examples: sun." in describe(
+        fitted.verdict, Goals()
+    )
