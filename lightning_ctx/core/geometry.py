@@ -7,7 +7,7 @@ import numpy as np
 
 from lightning_ctx.core.detections import Annotations, Array, Boxes, expand_ranges
 
-PAIRS_AT_ONCE = 1 << 20
+PAIRS_AT_ONCE = 1 << 15  # their columns stay in the CPU's cache
 
 
 def to_corners(boxes: Array) -> Array:
@@ -91,7 +91,14 @@ def overlapping_pairs(
 ) -> Overlaps:
     """The same for plain columns: only a box and an object of equal cell are compared."""
     found = []
+    left, right = boxes[:, 0].copy(), boxes[:, 0] + boxes[:, 2]
+    object_left, object_right = objects[:, 0].copy(), objects[:, 0] + objects[:, 2]
     for row, target in _candidates(cells, object_cells):
+        if least > 0:  # most pairs lie side by side, which takes little to see
+            meet = np.flatnonzero(
+                (left[row] < object_right[target]) & (object_left[target] < right[row])
+            )
+            row, target = row[meet], target[meet]
         on_crowd = False if crowd is None else crowd[target]
         overlap = iou(boxes.take(row, axis=0), objects.take(target, axis=0), on_crowd)
         near = overlap >= least
@@ -100,6 +107,9 @@ def overlapping_pairs(
 
 
 def _candidates(cells: Array, object_cells: Array) -> Iterator[tuple[Array, Array]]:
+    if len(cells) * len(object_cells) <= PAIRS_AT_ONCE:  # one frame, say
+        yield np.divmod(np.flatnonzero(cells[:, None] == object_cells), max(len(object_cells), 1))
+        return
     order = np.argsort(object_cells, kind="stable")
     sorted_cells = object_cells[order]
     starts = np.searchsorted(sorted_cells, cells)

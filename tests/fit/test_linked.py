@@ -11,8 +11,6 @@ from lightning_ctx.fit.options import Goals
 from lightning_ctx.fit.video import video_inputs
 from lightning_ctx.fit.wording import describe
 from lightning_ctx.linking.labelled_frames import STRETCH_GAP
-
-
 from lightning_ctx.linking.sources import link_sources
 from lightning_ctx.metrics.bootstrap import average_precision
 from lightning_ctx.rescoring.saved_model import save_model
