@@ -96,7 +96,7 @@ def _unchanged(
     notes, blend = [], card.blend_for(refine_boxes, relabel)
     if blend is None:
         notes.append("`fit` showed no gain, so the scores stay as they are")
-    elif refine_boxes and card.moved_blend is None:
+    elif refine_boxes and len(before) and (rescored.boxes is before.boxes or not card.moved_blend):
         notes.append("`fit` showed no gain from moving boxes, so they stay as they are")
     elif relabel and card.relabel_blend is None:
         notes.append("`fit` showed no gain from changing labels, so they stay as they are")

@@ -34,7 +34,8 @@ def find_groups(path: Path, images: list[ImageEntry], group: str | None) -> Arra
         (place,) if mark in (None, "") else as_key(str(mark)) for place, mark in enumerate(marks)
     )
     if len(distinct) < len(images) or group:
-        say(f"{path}: {len(images):,} images form {len(distinct):,} groups by {name}")
+        formed = "1 group" if len(distinct) == 1 else f"{len(distinct):,} groups"
+        say(f"{path}: {len(images):,} images form {formed} by {name}")
     return groups
 
 

@@ -23,6 +23,7 @@ from lightning_ctx.formats.values import refuse
 
 FRAME, TRACK, BOX, SCORE, CLASS = 0, 1, slice(2, 6), 6, 7  # columns
 ORIGIN = np.array([1, 1, 0, 0])
+FREE_FRAMES, FRAMES_A_ROW = 100_000, 10  # the most that rows alone can vouch for
 UNUSED, ADDED = -1, -2  # in the column of track ids
 PERSON = 1
 # On a vehicle, a non-motorised vehicle (MOT20), static, a distractor, a reflection.
@@ -31,7 +32,9 @@ MARGINS_OUTSIDE, WIDEST_MARGIN = 0.05, 16  # the share that shows margins; past 
 
 
 def _fields(line: str) -> list[str]:
-    return line.rstrip(",").split(",")
+    """Parted by commas, or as a spreadsheet saves them."""
+    separator = ";" if ";" in line else "," if "," in line else None
+    return line.replace('"', "").rstrip(",;").split(separator)
 
 
 def _read(found: list[MotSequence], columns: int) -> tuple[text_rows.Rows, Array, Array]:
@@ -43,10 +46,17 @@ def _read(found: list[MotSequence], columns: int) -> tuple[text_rows.Rows, Array
     )
     frames, lengths = rows.at(FRAME), np.array([sequence.length for sequence in found], np.int64)
     sound = (frames >= 1) & (frames <= MOST_FRAMES) & (frames == np.rint(frames))
-    cause = f"the frame {{:g}} is not a whole number from 1 to {MOST_FRAMES:,}"
+    cause = f"the frame {{:.10g}} is not a whole number from 1 to {MOST_FRAMES:,}"
     refuse(~sound, rows.where, frames, cause)
     past = (frames > lengths[rows.file]) & (lengths[rows.file] > 0)
-    refuse(past, rows.where, frames, f"the frame {{:g}} is past the seqLength in {INFO}")
+    refuse(past, rows.where, frames, f"the frame {{:.0f}} is past the seqLength in {INFO}")
+    far = (lengths[rows.file] == 0) & (frames > FRAMES_A_ROW * len(rows) + FREE_FRAMES)
+    refuse(
+        far,
+        rows.where,
+        frames,
+        f"the frame {{:.0f}} is absurdly late; if it is right, add a {INFO}",
+    )
     np.maximum.at(lengths, rows.file, frames.astype(np.int64))
     first = np.cumsum(lengths) - lengths
     return rows, first[rows.file] + frames.astype(np.int64) - 1, lengths

@@ -1,10 +1,11 @@
 """MOTChallenge's folders: `NAME/seqinfo.ini`, `NAME/det/det.txt`, `NAME/gt/gt.txt`."""
 
+import codecs
 import configparser
+import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import islice
 from pathlib import Path
 from typing import Literal
 
@@ -12,13 +13,15 @@ from lightning_ctx.core.errors import InputError
 from lightning_ctx.formats import files, pictures, text_rows
 from lightning_ctx.formats.frame_order import FRAME_FIELD, FrameName, frame_names
 from lightning_ctx.formats.groups import DEFAULT_FIELD
-from lightning_ctx.formats.table import ImageEntry
+from lightning_ctx.formats.table import ImageEntry, as_name
 
 Part = Literal["det", "gt"]
 INFO, CLASS_LIST = "seqinfo.ini", "labels.txt"  # the second is CVAT's
 MOST_FRAMES = 2_000_000  # of a sequence: 18 hours at 30 a second
-HEADER_LINES = 4
-_ROW = re.compile(r'("?\s*[-+0-9.eE]+\s*"?[,;]){5}')
+HEAD_BYTES, FILES_TO_TRY = 1024, 3
+_WHOLE, _NUMBER = rb'"? *-?\d+(\.0*(e\+00)?|\.\d+e\+0[1-9])? *"?', rb'"? *[-+.eE\d]+ *"?'
+# It begins with a frame and an id, unlike a YOLO row that has commas.
+_ROW = re.compile(rb"^(%b[,;]){2}(%b[,;]){3}" % (_WHOLE, _NUMBER), re.MULTILINE)
 _PUBLIC_DETECTOR = re.compile(r"-(DPM|FRCNN|SDP)$")  # MOT17 has each video once for each
 
 
@@ -56,30 +59,42 @@ class MotSequence:
         return FrameName(f"{self.name}/{self.folder}/", digits, self.suffix)
 
 
-def has_rows(path: Path) -> bool:
+def _has_rows(path: Path) -> bool:
     """By its first lines, of which some may be a header."""
-    return any(_ROW.match(line) for _, line in islice(text_rows.lines(path), HEADER_LINES + 1))
+    with path.open("rb") as file:
+        return bool(_ROW.search(file.read(HEAD_BYTES).removeprefix(codecs.BOM_UTF8)))
 
 
 def _homes(folder: Path) -> list[Path]:
     """The folders of sequences: this one, or those in it."""
 
     def is_home(place: Path) -> bool:
-        return any((place / name).is_file() for name in (INFO, "det/det.txt", "gt/gt.txt"))
+        has_rows_inside = any((place / name).is_file() for name in ("det/det.txt", "gt/gt.txt"))
+        loose = any((place / name).is_file() for name in ("det.txt", "gt.txt"))
+        return has_rows_inside or ((place / INFO).is_file() and not loose)
 
     if is_home(folder):
         return [folder]
-    inside = sorted(place for place in folder.iterdir() if not place.name.startswith("."))
-    return [place for place in inside if place.is_dir() and is_home(place)]
+    with os.scandir(folder) as entries:
+        inside = [entry.name for entry in entries if entry.is_dir() and entry.name[0] != "."]
+    return [folder / name for name in sorted(inside) if is_home(folder / name)]
 
 
 def is_mot(path: Path) -> bool:
-    if not path.is_dir():
+    if path.is_file():
         named = path.name in (INFO, "det.txt", "gt.txt")
-        return named or (path.suffix.lower() == ".txt" and has_rows(path))
-    filled = (file for file in text_rows.text_files(path, nested=False) if file.stat().st_size)
-    first = next(filled, None)
-    return bool(_homes(path) or (first and has_rows(first)))
+        return named or (path.suffix.lower() == ".txt" and _has_rows(path))
+    if not path.is_dir():
+        return False
+    with os.scandir(path) as entries:
+        texts = sorted(e.name for e in entries if e.name.endswith(".txt") and e.name[0] != ".")
+    return bool(_homes(path)) or any(is_mot(path / name) for name in texts[:FILES_TO_TRY])
+
+
+def lists_frames(path: Path) -> bool:
+    """Whether, as `--images`, it has a seqinfo.ini for each sequence."""
+    homes = _homes(path) if path.is_dir() else [path.parent] if path.name == INFO else []
+    return bool(homes) and all((home / INFO).is_file() for home in homes)
 
 
 def sequences(path: Path, part: Part | None) -> list[MotSequence]:
@@ -89,20 +104,24 @@ def sequences(path: Path, part: Part | None) -> list[MotSequence]:
     if not path.is_dir():
         return [_sequence(path)]
     if not (homes := _homes(path)):
-        found = text_rows.text_files(path, nested=False)
-        return [_sequence(file) for file in found if file.name != CLASS_LIST]
+        found = [f for f in text_rows.text_files(path, nested=False) if f.name != CLASS_LIST]
+        own = [file for file in found if file.name == f"{part}.txt"]  # both may lie in one folder
+        found = own or found
+        return [_sequence(file, alone=len(found) == 1) for file in found]
     wanted = [home / f"{part or 'det'}/{part or 'det'}.txt" for home in homes]
     if part and (missing := [file for file in wanted if not file.is_file()]):
         raise InputError(f"{missing[0]}: no such file")
     return list(map(_sequence, wanted))
 
 
-def _sequence(rows: Path) -> MotSequence:
+def _sequence(rows: Path, alone: bool = True) -> MotSequence:
+    """A file that is not `alone` has other sequences beside it, and its name is its sequence's."""
     folder = rows.absolute().parent
     home = folder.parent if folder.name in ("det", "gt") else folder
     info = home / INFO
-    if not info.is_file():
-        return MotSequence(home.name if rows.stem in ("det", "gt") else rows.stem, rows, None)
+    if not (info.is_file() and alone):
+        name = home.name if rows.stem in ("det", "gt") else rows.stem
+        return MotSequence(as_name(name), rows, None)
     parser = configparser.ConfigParser(interpolation=None)
     try:
         parser.read_string(files.read_text(info))
@@ -117,7 +136,7 @@ def _sequence(rows: Path) -> MotSequence:
     length, width, height = numbers
     name, folder_name = given.get("name") or home.name, given.get("imDir", "img1")
     suffix = given.get("imExt", ".jpg")
-    return MotSequence(name, rows, info, length, width, height, folder_name, suffix)
+    return MotSequence(as_name(name), rows, info, length, width, height, folder_name, suffix)
 
 
 def once_each(found: list[MotSequence]) -> list[MotSequence]:
@@ -125,9 +144,8 @@ def once_each(found: list[MotSequence]) -> list[MotSequence]:
 
 
 def read_images(path: Path) -> list[ImageEntry]:
-    found = once_each(sequences(path, None))
-    if not all(sequence.info for sequence in found):
-        raise InputError(f"{path}: has no {INFO}, so it gives no image sizes")
+    homes = _homes(path) if path.is_dir() else [path.parent]
+    found = once_each([_sequence(home / "det/det.txt") for home in homes])
     return [frame for one in found for frame in one.frames(one.length, one.picture_name())]
 
 

@@ -78,9 +78,8 @@ def _open_video(
     if source and table.lists_images:  # it could not name another frame
         entries = [entries[place] for place in places[places >= 0]]
         places = np.where(places >= 0, np.cumsum(places >= 0) - 1, -1)
-    used = np.zeros(len(entries), bool)
-    used[places[table.image]] = True
-    known = used | [entry.has_size or entry.picture is not None for entry in entries]
+    known = np.array([entry.has_size or entry.picture is not None for entry in entries], bool)
+    known[places[table.image]] = True
     places = np.append(np.where(known, np.cumsum(known) - 1, -1), -1)[places]
     entries = with_sizes(path, list(compress(entries, known)), [])
     try:

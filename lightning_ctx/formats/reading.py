@@ -145,17 +145,17 @@ def _joined(
     lists: Sequence[Path | None],
     group: str | None,
     model: Classes | None,
-    sparse: bool = False,
+    video: bool = False,
 ) -> tuple[Annotations, list[Detections]]:
     lists_classes = objects.lists_classes or model is not None
     if not lists_classes:
         for table in tables:
             objects = extent.with_classes_of(objects, table)
-    annotations, found = join.to_annotations(objects, source, group, model), []
+    annotations, found = join.to_annotations(objects, source, group, model, not video), []
     for table, listed in zip(tables, map(sources.class_list, lists), strict=True):
         with files.within_memory(table.path):
             found.append(
-                join.onto_annotations(table, annotations, listed, model, lists_classes, sparse)
+                join.onto_annotations(table, annotations, listed, model, lists_classes, video)
             )
     if model is None:
         return extent.on_classes_in_use(annotations, found, lists_classes)
@@ -194,7 +194,7 @@ def read_video(
     table = _detection_table(detections_path, objects, classes)
     objects = with_unlabelled_frames(objects, source or sources.image_list(images), table, group)
     annotations, (rows,) = _joined(
-        objects, source, [table], [classes], group, model_classes, sparse=True
+        objects, source, [table], [classes], group, model_classes, video=True
     )
     entries = entries_for(annotations.images, objects.images)
     frames = frame_order.in_order(path, annotations.images, entries, group)

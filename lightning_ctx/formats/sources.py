@@ -89,7 +89,7 @@ def class_files(given: Path | Sequence[Path] | None, count: int) -> Sequence[Pat
 def image_list(path: Path | None) -> list[ImageEntry]:
     if path is None or image_lists.size_in(path):
         return []
-    if path.exists() and mot_sequences.is_mot(path):
+    if mot_sequences.lists_frames(path):
         return mot_sequences.read_images(path)
     if image_lists.is_list(path):
         return image_lists.read_list(path)
@@ -227,7 +227,7 @@ def input_files(path: Path) -> list[Path]:
         return []
     if path.suffix.lower() in YAML_SUFFIXES and path.is_file():
         return data_yaml.input_files(path)
-    if path.exists() and mot_sequences.is_mot(path):
+    if mot_sequences.is_mot(path):
         return mot_sequences.input_files(path)
     if image_lists.is_list(path):
         found = list(filter(None, image_lists.listed_pictures(path).values()))

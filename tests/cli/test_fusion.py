@@ -88,6 +88,34 @@ def test_results_have_the_annotations_ids_and_text_counts_from_0(home, tmp_path)
     assert set(np.loadtxt(tmp_path / "text/000003.txt")[:, 0]) == {0, 1, 2, 3}
 
 
+def test_sources_without_rows_are_honest(home, tmp_path):
+    (tmp_path / "labels").mkdir()
+    empty = [
+        save(tmp_path / "results.json", []),
+        tmp_path / "labels",
+        save(tmp_path / "predictions.json", []),
+    ]
+    for first, rows in (empty[0], 0), (home / "results.json", len(RESULTS)):
+        fuse(home, tmp_path / "text", sources=[first, *empty[1:]])
+        assert len(formats.read_pair(home / "truth.json", tmp_path / "text")[1]) == rows
+
+
+def test_an_archive_gives_the_other_sources_their_sizes(home, tmp_path):
+    formats.write_archive(
+        tmp_path / "results.npz", formats.read_pair(home / "truth.json", home / "results.json")[1]
+    )
+    run(
+        "fuse",
+        home / "model",
+        tmp_path / "results.npz",
+        *paths(home)[1:],
+        "--out",
+        tmp_path / "a.json",
+    )
+    fuse(home, tmp_path / "b.json")
+    assert (tmp_path / "a.json").read_text() == (tmp_path / "b.json").read_text()
+
+
 def test_keep_cuts_at_the_thresholds(home, tmp_path):
     fuse(home, tmp_path / "all.json")
     rows = json.loads((tmp_path / "all.json").read_text())

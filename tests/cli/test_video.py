@@ -106,6 +106,23 @@ def test_it_says_why_no_gap_is_filled(home, tmp_path, model, reason):
     assert reason in notes and "frames stay" not in notes and len(read(home, out)) == len(RESULTS)
 
 
+@pytest.mark.parametrize("images", ["truth.json", "400x300"])
+def test_no_rows_give_no_rows(home, tmp_path, images, monkeypatch):
+    monkeypatch.chdir(home)
+    out = tmp_path / "out.json"
+    run(
+        "rescore",
+        "model",
+        save(tmp_path / "none.json", []),
+        "--images",
+        images,
+        "--fill-gaps",
+        "--out",
+        out,
+    )
+    assert out.read_text() == "[]"
+
+
 def test_stills_keep_their_scores(home, tmp_path):
     out = tmp_path / "out.json"
     command = "rescore", home / "model", home / "results.json", "--fill-gaps", "--out", out

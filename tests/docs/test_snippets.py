@@ -8,17 +8,24 @@ import re
 import shlex
 import shutil
 import sys
+from dataclasses import replace
 
 import pytest
 from PIL import Image
 
+from lightning_ctx import formats
 from lightning_ctx.cli import main
+from lightning_ctx.synthetic.detector import SimulatedDetector
+from lightning_ctx.synthetic.scenes import make_scenes
+from tests.formats.forms import save_yolo
+from tests.formats.videos import labelled_every, make_videos, save_mot
 from tests.run.jobs import ROOT, Job, start, succeed
 from tests.scenes import write_coco_files
 
 # test_new_variant.py follows the page that adds files to a checkout.
 PAGES = [p for p in (ROOT / "README.md", *ROOT.glob("docs/*.md")) if p.name != "new-variant.md"]
 SNIPPET = re.compile(r"(<!-- not run: .+ -->\n)?^```(python|sh)\n((?s:.*?))^```", re.MULTILINE)
+SCENES = 80
 SMALL = ["data.scenes=40", "report.resamples=2", "logger=none"]
 
 
@@ -59,10 +66,26 @@ def run_python(codes):
         exec(code, namespace)
 
 
+def write_second_detector(folder, val, test):
+    for seed, (name, split) in enumerate({"val-yolo": val, "test-yolo": test}.items()):
+        rows = SimulatedDetector(seed + 2).detect(make_scenes(SCENES, seed))
+        images = formats.read_annotations(split.annotations).images
+        formats.write_detections(folder / name, replace(rows, images=images))
+
+
+def write_videos(folder):
+    coco, results = make_videos()
+    save_yolo(folder / "clip-labels", coco, labelled_every(5, coco)["annotations"])
+    for name in "clip-rows", "new-clip-rows":
+        save_yolo(folder / name, coco, results)
+    for name in "train", "test":
+        save_mot(folder / "MOT17" / name, *make_videos(classes=("person",)))
+
+
 @pytest.fixture(scope="module")
 def files(tmp_path_factory):
     folder = tmp_path_factory.mktemp("files")
-    val, test = (write_coco_files(folder / str(seed), 80, seed) for seed in (0, 1))
+    val, test = (write_coco_files(folder / str(seed), SCENES, seed) for seed in (0, 1))
     for source, names in (
         (val.annotations, ["val.json"]),
         (val.detections, ["val-results.json", "results.json", "detections.json", "rescored.json"]),
@@ -71,6 +94,8 @@ def files(tmp_path_factory):
     ):
         for name in names:
             shutil.copy(source, folder / name)
+    write_second_detector(folder, val, test)
+    write_videos(folder)
     (folder / "new-images").mkdir()
     for image in json.loads(test.annotations.read_text())["images"]:
         size = int(image["width"]), int(image["height"])

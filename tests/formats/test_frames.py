@@ -7,7 +7,15 @@ import pytest
 
 from lightning_ctx import formats
 from lightning_ctx.core.errors import InputError
-from tests.formats.forms import content, make_scene, save, save_pictures, save_yolo, without
+from tests.formats.forms import (
+    content,
+    make_scene,
+    save,
+    save_pictures,
+    save_voc,
+    save_yolo,
+    without,
+)
 from tests.formats.videos import MISSED, labelled_every, make_videos
 
 COCO, RESULTS = make_videos()
@@ -80,6 +88,24 @@ def test_frames_are_put_in_order(read, annotations, group):
     assert len(truth.images) == 60 and len(rows) == len(RESULTS)
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_the_order_holds_whatever_the_step_the_start_and_the_dropped_frames(read, seed):
+    random = np.random.default_rng(seed)
+    steps, starts = random.integers(1, 40, (2, 2)).tolist()
+    kept = [image for image in COCO["images"] if image["frame_id"] == 1 or random.random() < 0.8]
+
+    def renumbered(image):
+        video = image["video_id"]
+        number = starts[video] + steps[video] * image["frame_id"]
+        return {"frame_id": number if seed % 2 else None, "file_name": f"{video}/{number}.jpg"}
+
+    _, rows = read(
+        with_images(renumbered, labelled_every(1, COCO | {"images": kept})),
+        [row for row in RESULTS if row["image_id"] in {image["id"] for image in kept}],
+    )
+    assert rows.images.frames.tolist() == [image["frame_id"] - 1 for image in kept]
+
+
 def test_a_dropped_frame_leaves_a_gap(read):
     annotations = labelled_every(1, COCO | {"images": COCO["images"][:11] + COCO["images"][12:]})
     assert read(annotations)[1].images.frames[9:13].tolist() == [9, 10, 12, 13]
@@ -117,6 +143,12 @@ def sparse_forms(folder):
         "text": lambda: (sparse, text(), None),
         "text and pictures": lambda: (sparse, text(), save_pictures(folder / "frames", COCO)),
         "yolo": lambda: (labels(sparse), text(), save_pictures(folder / "frames", COCO)),
+        "voc": lambda: (save_voc(folder / "xml", sparse), text(), None),
+        "yolo and its own pictures": lambda: (
+            labels(sparse),
+            text(),
+            save_pictures(folder / "own", sparse),
+        ),
         "yolo and a size": lambda: (labels(sparse), text(), SIZE),
     }
 
@@ -135,6 +167,16 @@ def test_frames_without_labels_are_context_only(read, tmp_path, form):
     ]
     assert sorted(in_time(rows)) == EXPECTED
     assert np.isin(truth.images.ids, rows.images.ids).all()
+
+
+def test_a_frame_is_not_taken_for_one_of_its_name_in_another_video(read):
+    coco = named("{video}/img1/{frame:06}.jpg")
+    images = [image for image in coco["images"] if image["id"] % 7 == 0]
+    objects = [row for row in coco["annotations"] if row["image_id"] % 7 == 0]
+    names = {image["id"]: image["file_name"] for image in coco["images"]}
+    results = [row | {"file_name": names[row["image_id"]]} for row in RESULTS]
+    truth, rows = read(coco | {"images": images, "annotations": objects}, results)
+    assert sorted(in_time(rows)) == EXPECTED and len(truth.images) == 8
 
 
 def test_bare_ids_between_labelled_frames_are_frames(read):

@@ -38,13 +38,23 @@ def test_a_folder_of_sequences_equals_its_coco_form(mot, clean):
 
 def test_one_sequence_is_read_from_its_folder_or_its_files(mot, tmp_path):
     whole = list(map(content, formats.read_pair(mot / "day", mot / "day")))
-    loose = [shutil.copy(mot / f"day/{part}/{part}.txt", tmp_path) for part in ("gt", "det")]
+    (tmp_path / "loose").mkdir()
+    loose = [
+        shutil.copy(mot / f"day/{part}/{part}.txt", tmp_path / "loose") for part in ("gt", "det")
+    ]
     for paths, images in (
         ((mot / "day/gt/gt.txt", mot / "day/det/det.txt"), None),
         ((mot / "day", mot), None),
         (map(Path, loose), Path("400x300")),
+        ((tmp_path / "loose", tmp_path / "loose"), Path("400x300")),
     ):
         assert list(map(content, formats.read_pair(*paths, images=images))) == whole
+
+
+@pytest.mark.parametrize("line", ["{};", "{}\t", '"{}",', "{}, "])
+def test_other_separators_change_nothing(mot, clean, line):
+    edit(mot / "day/det/det.txt", lambda row: ["".join(map(line.format, row))])
+    assert content(formats.read_pair(mot, mot)[1]) == content(clean[1])
 
 
 def test_a_file_for_each_sequence_joins_coco_labels_by_name(mot, clean, tmp_path):
@@ -91,13 +101,20 @@ def test_margins_go_through_a_sigmoid_and_come_back_as_margins(mot, clean, tmp_p
         (lambda row: row[:6], "line 1: 6 columns"),
         (lambda row: [*row[:6], -1, *row[7:]], "every score is -1"),
         (lambda row: [*row[:6], 100 * float(row[6]), *row[7:]], "neither from 0 to 1 nor a logit"),
-        (lambda row: [";".join(row)], "part numbers by commas"),
+        (lambda row: [";".join(row).replace(".", ",")], "write decimal points"),
     ],
 )
 def test_bad_rows_are_refused(mot, change, cause):
     edit(mot / "day/det/det.txt", change)
     with pytest.raises(InputError, match=cause):
         formats.read_pair(mot / "day", mot / "day")
+
+
+def test_an_absurd_frame_is_refused_where_no_length_is_given(mot, clean):
+    (mot / "day/seqinfo.ini").unlink()
+    edit(mot / "day/det/det.txt", lambda row: [1_500_000 if row[0] == "30" else row[0], *row[1:]])
+    with pytest.raises(InputError, match="the frame 1500000 is absurdly late"):
+        formats.open_for_rescoring(mot / "day", clean[1].classes, images=Path("400x300"))
 
 
 def test_swapped_files_other_videos_and_repeated_ones_are_refused(mot):

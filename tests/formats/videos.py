@@ -18,7 +18,7 @@ def make_videos(frames=30, names=("day", "night"), classes=("cat", "dog")):
             for track in range(3):
                 box = [20 + 60 * track + 2 * frame, 10 + 90 * track + 40 * (video % 2), 40, 50]
                 row = {"image_id": id, "category_id": 1 + track % len(classes), "bbox": box}
-                coco["annotations"].append(row | {"id": len(coco["annotations"]) + 1})
+                coco["annotations"].append(row | {"id": len(coco["annotations"]) + 1, "iscrowd": 0})
                 near = (box + random.integers(-6, 7, 4) / 4).tolist()
                 found = row | {"bbox": near, "score": round(random.uniform(0.5, 1), 4)}
                 results += [] if frame == MISSED else [found]

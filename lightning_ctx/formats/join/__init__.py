@@ -36,13 +36,18 @@ _NO_CLASSES = Classes((), (), ())
 
 
 def to_annotations(
-    table: AnnotationTable, source: list[ImageEntry], group: str | None, model: Classes | None
+    table: AnnotationTable,
+    source: list[ImageEntry],
+    group: str | None,
+    model: Classes | None,
+    grouped: bool = True,
 ) -> Annotations:
     """Put a table in order. With `model`, its objects are put on that model's classes."""
     checks.check_annotations(table)
     if not table.images:
         raise InputError(f"{table.path}: lists no images")
-    images, position = to_images(table.path, with_sizes(table.path, table.images, source), group)
+    sized = with_sizes(table.path, table.images, source)
+    images, position = to_images(table.path, sized, group, grouped)
     classes, place = to_classes(table.path, table.classes)
     if model:
         entries = entries_of(classes)

@@ -32,27 +32,36 @@ def with_unlabelled_frames(
 
 
 def _unlisted(known: list[ImageEntry], others: list[ImageEntry]) -> list[ImageEntry]:
-    """Those of `others` that are new, and whose names or `video_id` put them in a known video."""
-    index = ImageIndex.of(known)
-    others = [image for image in others if index.find(image) == MISSING]
-    names = frame_names(known + others)
+    """Those of `others` that are new, and whose names or `video_id` put them in a known video.
+
+    A frame is new by its video and number: its bare name may be that of another video's frame.
+    """
+    index, names = ImageIndex.of(known), frame_names(known + others)
     siblings = {
         name.series: (image, name) for image, name in zip(known, names, strict=False) if name
     }
     series = ImageIndex([""] * len(siblings), [f"{name}.jpg" for name in siblings])
     examples = list(siblings.values())
-    videos = {str(image.fields.get(DEFAULT_FIELD)) for image in known}
+    taken = {(name.series, name.digits) for name in names[: len(known)] if name}
+    times = set(filter(None, map(_time_of, known)))
+    videos = {video for video, _ in times}
     found = []
     for image, name in zip(others, names[len(known) :], strict=True):
-        described = image.fields.get(FRAME_FIELD) is not None and image.has_size
-        if described and str(image.fields.get(DEFAULT_FIELD)) in videos:
-            taken = index.by_id(image.id) != MISSING
-            found.append(replace(image, id=image.file_name) if taken else image)
+        has_free_id = bool(image.fields) and index.by_id(image.id) == MISSING
+        if (time := _time_of(image)) and time[0] in videos and image.has_size:
+            if time not in times:
+                found.append(image if has_free_id else replace(image, id=image.file_name))
         elif name and (place := series.by_name(f"{name.series}.jpg")) >= 0:
-            sibling = _named_like(examples[place][0], examples[place][1].with_digits(name.digits))
-            keeps_id = image.fields and index.by_id(image.id) == MISSING
-            found.append(replace(sibling, id=image.id) if keeps_id else sibling)
+            sibling, its_name = examples[place]
+            if (its_name.series, name.digits) not in taken:
+                new = _named_like(sibling, its_name.with_digits(name.digits))
+                found.append(replace(new, id=image.id) if has_free_id else new)
     return found
+
+
+def _time_of(image: ImageEntry) -> tuple[str, str] | None:
+    frame = image.fields.get(FRAME_FIELD)
+    return None if frame is None else (str(image.fields.get(DEFAULT_FIELD)), str(frame))
 
 
 def _named_like(sibling: ImageEntry, file_name: str) -> ImageEntry:
