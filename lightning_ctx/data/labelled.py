@@ -30,6 +30,7 @@ class Linking:
     fusion: Fusion | None = None
     wbf: WeightedBoxesFusion | None = None  # the baseline beside it
     video: Video | None = None
+    stretched: bool = False  # the test is on stretches of the videos that are trained on
 
     def reads_like(self, other: Linking) -> bool:
         """Whether a network that was trained on the one's rows can be given the other's."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from lightning_ctx.core.data_settings import DataSettings
 from lightning_ctx.core.detections import Annotations, Array, Detections
-from lightning_ctx.core.errors import InputError, say
+from lightning_ctx.core.errors import InputError
 from lightning_ctx.core.run_files import BASELINE, WBF
 from lightning_ctx.data.labelled import Linking
 from lightning_ctx.data.splits import split_images
@@ -56,12 +56,10 @@ def link_video(
     """The set keeps only the labelled frames. The others have given their rows as members."""
     if linking is None:
         annotations, labelled, stretched = labelled_frames(annotations, frames.images)
-        if stretched:
-            say("The videos are few, so stretches of them are held out: the figures hold for these")
         videos = frames.images.groups
         trained_on = np.isin(videos, videos[labelled[_training(annotations, settings)]])
         video = video_for(frames.on_images(np.flatnonzero(trained_on)), settings.live)
-        linking = Linking(video=video)
+        linking = Linking(video=video, stretched=stretched and settings.test_annotations is None)
     else:
         labelled = np.searchsorted(frames.images.ids, annotations.images.ids)
     assert linking.video

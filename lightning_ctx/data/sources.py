@@ -44,7 +44,7 @@ class Files:
         return cls(path(annotations), paths(detections), images, classes)
 
     def contents(self) -> list[list[str]]:
-        kinds = [[self.annotations], self.detections, [self.images], self.classes]
+        kinds = [self.annotations], self.detections, [self.images], self.classes
         return [[_content_key(path) for path in paths if path] for paths in kinds]
 
 

@@ -137,7 +137,7 @@ def _flicker_table(analysis: Analysis) -> FigureTable | None:
         missed = flicker.steps - flicker.steady - flicker.changes
         counts = (f"{count:,}" for count in (flicker.changes, flicker.steady, missed))
         rows.append([name, Number(flicker.rate, "flicker"), *counts])
-    return FigureTable("", ["", "flicker", "in one frame", "in both", "in neither"], rows)
+    return FigureTable("", ["", "flicker", "in one", "in both", "in neither"], rows)
 
 
 def _class_order(analysis: Analysis) -> list[int]:

@@ -15,6 +15,7 @@ from lightning_ctx.report.tables import Cell, FigureTable, Number, is_best
 from lightning_ctx.report.wording import COUNTS, difference, printable, title
 
 COLOURS = {"better": "green", "worse": "red", "": ""}
+MOST_CHANGES = 2  # columns; more would not fit a terminal
 
 
 def print_figures(
@@ -22,19 +23,23 @@ def print_figures(
 ) -> None:
     """A row for each figure. Each column after the first is followed by its change from that.
 
-    `intervals` are those of the second column's changes.
+    Of many columns only the last is. `intervals` are those of the second column's changes.
     """
     (first_name, first), *others = columns.items()
-    header = ["", first_name, *(cell for name, _ in others for cell in (name, "change"))]
+    changed = list(columns)[1:] if len(others) <= MOST_CHANGES else list(columns)[-1:]
+    header = ["", first_name]
+    for column, _ in others:
+        header += [column, "change"] if column in changed else [column]
     rows = []
     for figure, value in first.items():
         name = f"{title(figure)} ↓" if figure in LOWER_IS_BETTER else title(figure)
         row: list[Cell] = [name, Number(value, figure)]
-        for index, (_, figures) in enumerate(others):
+        for index, (column, figures) in enumerate(others):
             change = difference(value, figures.get(figure))
             interval = intervals.get(figure) if intervals and index == 0 else None
             row.append(Number(figures.get(figure), figure))
-            row.append(Number(change, figure, is_change=True, interval=interval))
+            if column in changed:
+                row.append(Number(change, figure, is_change=True, interval=interval))
         rows.append(row)
     unit = ", but false alarms are for each image" if COUNTS.keys() & first else ""
     note = f"Points out of 100{unit}. ↓ lower is better."

@@ -64,7 +64,7 @@ def publish(
         evaluator.detections[RESCORED.key],
         evaluator.detections[BASELINE.key],
         title=f"{config['name']}, seed {config['seed']}",
-        note=_sources_note(module),
+        note=_note(module),
         simulated=metrics.simulated,
         upper_bound=metrics.upper_bound,
         image_dir=images if images and images.is_dir() else None,
@@ -80,12 +80,14 @@ def publish(
         log.wandb.finish()
     write_atomic(folder.metrics, msgspec.json.format(msgspec.json.encode(metrics)))
     print_results(metrics)
-    if note := _sources_note(module):
+    if note := _note(module):
         say(note)
     say(f"Report: {folder.path / REPORT_FILE}")
 
 
-def _sources_note(module: RescoringModule) -> str:
+def _note(module: RescoringModule) -> str:
+    if module.linking.stretched:
+        return "The videos are few, so stretches of them are tested. The figures hold for these."
     if (fusion := module.linking.fusion) is None:
         return ""
     best = fusion.sources[fusion.best].name

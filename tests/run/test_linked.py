@@ -110,6 +110,16 @@ def test_live_and_recorded_runs_have_the_same_test_data():
     assert live.test.fingerprint == recorded.test.fingerprint
 
 
+def test_one_long_video_is_tested_in_stretches(video_files, tmp_path, capsys):
+    truth = json.loads(video_files.annotations.read_text())
+    for frame, image in enumerate(truth["images"]):
+        image |= {"video_id": 0, "frame_id": frame}
+    (one := tmp_path / "one.json").write_text(json.dumps(truth))
+    metrics = run("video", tmp_path / "run", *video_files.overrides, f"data.annotations={one}")
+    assert metrics["test_images"] < 50 and "stretches of them are tested" in capsys.readouterr().err
+    assert 'id="flicker"' in (tmp_path / "run" / "report.html").read_text()
+
+
 def test_a_module_refuses_data_that_is_linked_otherwise():
     several, one = DetectionData.synthetic(20, sources=[{}, {}]), DetectionData.synthetic(20)
     with pytest.raises(InputError, match="other sources"):
