@@ -11,6 +11,7 @@ from lightning_ctx.cli.options import (
     DetectionsPath,
     Group,
     ImagesPath,
+    LabelledFrames,
 )
 
 MaxDetections = Annotated[
@@ -29,6 +30,7 @@ def evaluate(
     images: ImagesPath = None,
     classes: ClassesPath = None,
     group: Group = None,
+    video: LabelledFrames = False,
     threshold: Annotated[float | None, Option(help=THRESHOLD_HELP)] = None,
     max_detections: MaxDetections = 100,
     as_json: Annotated[bool, Option("--json", help="Print one JSON object, from 0 to 1.")] = False,
@@ -52,7 +54,7 @@ def evaluate(
     if out:
         check_out(out, exports.SUFFIXES, images, [annotations, detections, baseline, classes])
     truth, rows = formats.read_pair(
-        annotations, detections, images=images, classes=classes, group=group
+        annotations, detections, images=images, classes=classes, group=group, video=video
     )
     after = summary.evaluate(truth, rows, backend, threshold, max_detections)
     before, changes = None, None

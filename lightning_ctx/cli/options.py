@@ -28,6 +28,9 @@ ClassesPath = Annotated[Path | None, Option(help=CLASSES_HELP)]
 ClassesPaths = Annotated[
     list[Path] | None, Option(help=f"{CLASSES_HELP} Once for all sources, or once for each.")
 ]
+LabelledFrames = Annotated[
+    bool, Option("--video", help="The images are frames: count only those that have labels.")
+]
 Keep = Annotated[
     bool, Option("--keep", help="Drop the rows under the thresholds that `fit` chose.")
 ]

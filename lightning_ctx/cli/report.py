@@ -13,6 +13,7 @@ from lightning_ctx.cli.options import (
     DetectionsPath,
     Group,
     ImagesPath,
+    LabelledFrames,
 )
 from lightning_ctx.core.errors import InputError
 
@@ -30,6 +31,7 @@ def report(
     images: ImagesPath = None,
     classes: ClassesPath = None,
     group: Group = None,
+    video: LabelledFrames = False,
     model: Annotated[
         Path | None,
         Option(help="The model that rescored the baseline, to show which neighbours mattered."),
@@ -53,9 +55,21 @@ def report(
         from lightning_ctx.rescoring.rescorer import Rescorer
 
         rescorer = Rescorer.load(model)
+        if rescorer.card.fusion or rescorer.card.video:
+            raise InputError(
+                f"{model}: reads other sources or frames, so an image's own boxes do not explain "
+                "its scores; leave out --model"
+            )
     known = rescorer.classes if rescorer else None
     truth, after = formats.read_pair(
-        annotations, detections, images=images, classes=classes, group=group, model_classes=known
+        annotations,
+        detections,
+        images=images,
+        classes=classes,
+        group=group,
+        model_classes=known,
+        video=video,
+        find_frames=True,
     )
     before, rescore = None, None
     if baseline:

@@ -113,7 +113,7 @@ def videos(path: Path, images: list[ImageEntry], group: str | None) -> list[dict
         numbered: dict[int, int] = {}
         for place in places:
             name = names[place]
-            number = ids[place] if by_id else name and name.number
+            number = ids[place] if by_id else name.number if name else None
             if number is None:
                 found.append({0: place})
             elif numbered.setdefault(number, place) != place:

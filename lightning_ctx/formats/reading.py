@@ -1,13 +1,13 @@
 """Annotations with detections on them: of one detector, of several, or of a video."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from lightning_ctx.core.detections import Annotations, Classes, Detections
+from lightning_ctx.core.detections import Annotations, Classes, Detections, Images
 from lightning_ctx.core.errors import InputError, say
 from lightning_ctx.formats import (
     checks,
@@ -24,6 +24,8 @@ from lightning_ctx.formats.join import extent
 from lightning_ctx.formats.join.frames import with_unlabelled_frames
 from lightning_ctx.formats.join.images import entries_for
 from lightning_ctx.formats.table import AnnotationTable, DetectionTable, ImageEntry
+
+MANY_BARE = 0.25  # the share of images without objects from which some may be unlabelled
 
 
 def _annotation_table(
@@ -86,21 +88,25 @@ def read_pair(
     classes: Path | None = None,
     group: str | None = None,
     model_classes: Classes | None = None,
+    video: bool = False,
+    find_frames: bool = False,
 ) -> tuple[Annotations, Detections]:
     """Read both files. Annotations that list no classes also take in the detections' own.
 
     `images` is a folder, a list file, a COCO file or a size such as `640x480`. A list, or the
-    folder of the split that the detector ran on, limits the set.
+    folder of the split that the detector ran on, limits the set. For `video` the set is the
+    labelled frames, as `read_video` finds them. `find_frames` orders what is evidently video.
     """
-    annotations, (detections,) = read_sources(
-        annotations_path,
-        [detections_path],
-        images=images,
-        classes=classes,
-        group=group,
-        model_classes=model_classes,
+    options: dict[str, Any] = {"images": images, "classes": classes, "group": group}
+    options["model_classes"] = model_classes
+    if video:
+        annotations, rows = read_video(annotations_path, detections_path, **options)
+        labelled = np.searchsorted(rows.images.ids, annotations.images.ids)
+        return annotations, replace(rows.on_images(labelled), images=annotations.images)
+    annotations, (rows,) = read_sources(
+        annotations_path, [detections_path], **options, find_frames=find_frames
     )
-    return annotations, detections
+    return annotations, rows
 
 
 def read_sources(
@@ -111,11 +117,12 @@ def read_sources(
     classes: Path | Sequence[Path] | None = None,
     group: str | None = None,
     model_classes: Classes | None = None,
+    find_frames: bool = False,
     for_training: bool = False,
 ) -> tuple[Annotations, list[Detections]]:
     """As `read_pair`, for several detectors. Each source's `classes` hold its own numbering.
 
-    `classes` is one list for all, or one for each. `for_training` looks out for frames of a video.
+    `classes` is one list for all, or one for each. `for_training` refuses frames without labels.
     """
     lists = sources.class_files(classes, len(paths))
     objects, source = _annotation_table(annotations_path, images, lists[0])
@@ -133,8 +140,11 @@ def read_sources(
         checks.note_bare_images(paths[0], found[0], annotations)
     for path, rows in zip(paths, found, strict=True):
         checks.note_missing_weak_rows(path, rows.scores)
-    if for_training and len(found[0]):
-        _check_stills(objects, annotations, found[0], group)
+    many_bare = np.mean(annotations.counts() == 0) >= MANY_BARE
+    if find_frames or for_training or many_bare:
+        frames = _evident_frames(objects, annotations, found[0], group, many_bare, for_training)
+        if find_frames and frames is not None:
+            return replace(annotations, images=frames), [replace(s, images=frames) for s in found]
     return annotations, found
 
 
@@ -162,17 +172,39 @@ def _joined(
     return annotations, found
 
 
-def _check_stills(
-    objects: AnnotationTable, annotations: Annotations, rows: Detections, group: str | None
-) -> None:
-    entries, images = entries_for(annotations.images, objects.images), None
-    with suppress(InputError):
-        images = frame_order.in_order(objects.path, annotations.images, entries, group)
-    if images is not None:
-        vouched = np.array([entry.labelled is True for entry in entries])
-        bare = (annotations.counts() == 0) & ~vouched
-        in_order = replace(annotations, images=images), replace(rows, images=images)
-        sparse_labels.check_stills(objects.path, *in_order, bare)
+def _evident_frames(
+    objects: AnnotationTable,
+    annotations: Annotations,
+    rows: Detections,
+    group: str | None,
+    many_bare: bool,
+    for_training: bool,
+) -> Images | None:
+    """The images in order, if they are a video that was not given as one."""
+    path, entries = objects.path, entries_for(annotations.images, objects.images)
+    try:
+        frames = frame_order.in_order(path, annotations.images, entries, group)
+    except InputError:
+        return None
+    annotations, rows = replace(annotations, images=frames), replace(rows, images=frames)
+    if not sparse_labels.follow_one_another(rows):
+        return None
+    bare = (annotations.counts() == 0) & [entry.labelled is not True for entry in entries]
+    if many_bare and sparse_labels.bare_frames_are_unlabelled(annotations, rows, bare):
+        problem = (
+            f"{path}: {np.count_nonzero(bare):,} frames of a video have no objects where the "
+            "detector is sure of some, so they seem unlabelled; give --video, or list the "
+            "labelled frames in a text file for --images"
+        )
+        if for_training:
+            raise InputError(problem)
+        say(f"warning: {problem}")
+    elif for_training:
+        say(
+            f"{path}: the images look like consecutive frames. `fit --video` on one detector also "
+            "reads the neighbouring frames, and `--video --live` only the earlier ones"
+        )
+    return frames
 
 
 def read_video(
@@ -202,7 +234,7 @@ def read_video(
 
     labelled = np.array([entry.labelled is not False for entry in entries])
     bare = np.array([entry.labelled is None for entry in entries]) & (annotations.counts() == 0)
-    if bare.any() and sparse_labels.bare_frames_are_unlabelled(annotations, rows, bare):
+    if sparse_labels.bare_frames_are_unlabelled(annotations, rows, bare):
         labelled &= ~bare
         say(
             f"{path}: {np.count_nonzero(bare):,} frames have no objects where the detector is "

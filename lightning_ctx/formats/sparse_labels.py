@@ -1,16 +1,14 @@
 """Tell frames that nobody labelled from frames without objects, and frames from stills."""
 
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 
 from lightning_ctx.core.detections import Annotations, Array, Detections, Images
-from lightning_ctx.core.errors import InputError, say
 from lightning_ctx.formats import evidence
 
 FEWEST_FRAMES = 10  # that show anything
-SURPLUS = 1 / 3  # of the sure boxes on objects that a labelled frame has
+SOME, MOST = 1 / 3, 2 / 3  # of the sure boxes on objects that a labelled frame has
 FOLLOWING, AHEAD_OF_CHANCE = 0.5, 0.1  # mean IoU of a box with one in the next frame
 
 
@@ -25,8 +23,10 @@ def _next_frames(images: Images) -> tuple[Array, Array]:
 def bare_frames_are_unlabelled(annotations: Annotations, rows: Detections, bare: Array) -> bool:
     """Whether the detector is sure of more on the `bare` (I,) frames than its false alarms explain.
 
-    It is asked where most frames are bare, and beside labelled frames that stand alone.
+    Less suffices where most frames are bare, and beside labelled frames that stand alone.
     """
+    if np.count_nonzero(bare) < FEWEST_FRAMES:
+        return False
     filled = annotations.counts() > 0
     target, _ = evidence.nearest_objects(rows, annotations)
     surest = np.zeros(len(annotations))
@@ -36,20 +36,18 @@ def bare_frames_are_unlabelled(annotations: Annotations, rows: Detections, bare:
     sure = rows.scores >= np.median(surest[surest > 0])
     counts = np.bincount(rows.image[sure], minlength=len(bare))
     on_objects = np.count_nonzero(sure & (target >= 0)) / np.count_nonzero(filled)
-    explained = counts[filled].mean() - (1 - SURPLUS) * on_objects
+    false_alarms = counts[filled].mean() - on_objects
 
-    def shows_objects(frames: Array) -> bool:
+    def shows_objects(frames: Array, share: float) -> bool:
         enough = np.count_nonzero(counts[frames]) >= FEWEST_FRAMES
-        return bool(enough and counts[frames].mean() > explained)
+        return bool(enough and counts[frames].mean() > false_alarms + share * on_objects)
 
     earlier, later = _next_frames(annotations.images)
     beside = np.zeros(len(bare), bool)
     beside[later[filled[earlier]]] = beside[earlier[filled[later]]] = True
-    stand_alone = np.mean(beside[filled]) < 0.5
-    mostly_bare = np.count_nonzero(bare) > np.count_nonzero(filled)
-    return bool(
-        (stand_alone and shows_objects(bare & beside)) or (mostly_bare and shows_objects(bare))
-    )
+    if np.mean(beside[filled]) < 0.5 and shows_objects(bare & beside, SOME):
+        return True
+    return shows_objects(bare, SOME if np.count_nonzero(bare) > np.count_nonzero(filled) else MOST)
 
 
 def follow_one_another(rows: Detections) -> bool:
@@ -72,19 +70,3 @@ def follow_one_another(rows: Detections) -> bool:
 
     by_chance = overlap_with(np.random.default_rng(0).permutation(later))
     return overlap_with(later) >= max(FOLLOWING, by_chance + AHEAD_OF_CHANCE)
-
-
-def check_stills(path: Path, annotations: Annotations, rows: Detections, bare: Array) -> None:
-    """For `fit` without --video, on images that have an order."""
-    if not follow_one_another(rows):
-        return
-    if bare.any() and bare_frames_are_unlabelled(annotations, rows, bare):
-        raise InputError(
-            f"{path}: {np.count_nonzero(bare):,} frames of a video have no objects where the "
-            "detector is sure of some, so they seem unlabelled; give --video, which takes them "
-            "as context, or list the labelled frames in a text file for --images"
-        )
-    say(
-        f"{path}: the images look like consecutive frames. `fit --video` on one detector also "
-        "reads the neighbouring frames, and `--video --live` only the earlier ones"
-    )

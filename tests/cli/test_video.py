@@ -137,6 +137,30 @@ def test_stills_keep_their_scores(home, tmp_path):
     assert json.loads(out.read_text()) == RESULTS
 
 
+def test_evaluate_counts_only_the_labelled_frames(home, tmp_path):
+    def figures(annotations, *more):
+        paths = (
+            "--annotations",
+            save(tmp_path / "a.json", annotations),
+            "--detections",
+            home / "filled.json",
+        )
+        return "evaluate", *paths, "--json", *more
+
+    sparse = labelled_every(3, COCO, listing_all=True)
+    assert run(*figures(sparse, "--video")) == run(*figures(labelled_every(3, COCO)))
+    assert "seem unlabelled; give --video" in said(*figures(sparse))
+
+
+def test_a_report_on_frames_shows_flicker(home, tmp_path):
+    command = "report", "--annotations", home / "truth.json", "--out", tmp_path / "report.html"
+    command += "--detections", home / "filled.json", "--baseline", home / "results.json"
+    run(*command, "--resamples=2")
+    assert "Flicker" in (tmp_path / "report.html").read_text()
+    with pytest.raises(InputError, match="leave out --model"):
+        run(*command, "--model", home / "model")
+
+
 def test_fit_on_sparse_labels_gives_a_video_model_and_a_report(tmp_path):
     coco, results = make_videos(frames=20, names="abcde")
     paths = (

@@ -205,6 +205,13 @@ def test_frames_that_are_truly_empty_stay_labelled(read):
     assert len(read(*files)[0].images) == len(read(*files, reader=as_stills)[0].images) == 60
 
 
+def test_a_stretch_that_nobody_labelled_is_not_empty(read):
+    objects = [row for row in COCO["annotations"] if row["image_id"] <= 40]
+    assert read(COCO | {"annotations": objects})[0].images.ids.tolist() == [*range(1, 41)]
+    vouched = with_images(lambda _: {"labelled": True}, COCO | {"annotations": objects})
+    assert len(read(vouched)[0].images) == 60
+
+
 def test_an_empty_label_file_is_a_labelled_frame(read, tmp_path):
     sparse = labelled_every(10, COCO)
     labels = save_yolo(tmp_path / "labels", sparse, sparse["annotations"])
