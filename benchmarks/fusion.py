@@ -7,6 +7,7 @@ evaluator, which the tests hold equal to it. Several processes of this command s
 import json
 import time
 import timeit
+import warnings
 from functools import partial
 
 import numpy as np
@@ -114,7 +115,8 @@ def _speed(name):
     least = dict.fromkeys(calls, np.inf)
     for _ in range(TIMINGS):
         for key, call in calls.items():
-            seconds = timeit.timeit(call, timer=time.process_time, number=1)
+            with warnings.catch_warnings(action="ignore"):  # the package's, on boxes without area
+                seconds = timeit.timeit(call, timer=time.process_time, number=1)
             least[key] = min(least[key], seconds)
     return {key: len(chosen) / seconds for key, seconds in least.items()}
 
