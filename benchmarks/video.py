@@ -6,7 +6,6 @@ work. ByteTrack needs the `trackers` package, here or in $LIGHTNING_CTX_TRACKERS
 """
 
 import time
-import timeit
 from dataclasses import replace
 from functools import cache, partial
 
@@ -18,7 +17,6 @@ from benchmarks.fusion_video import (
     ap,
     figures,
     fit_config,
-    live_arrays,
     options,
     row,
     save_fitted,
@@ -36,10 +34,9 @@ SETS = (
     "kitti-3class/pointrcnn",
     "dancetrack/yolox_x",
 )
-PARTS = ("peers", "recorded", "live", "sparse", "frame_alone", "stream")
+PARTS = ("peers", "recorded", "live", "sparse", "frame_alone")
 LABELLED_EVERY, SLOWER_RATES = 10, (5, 10)
 HARMS = ("shuffled frames", *(f"every {step}th frame" for step in SLOWER_RATES))
-STREAM_SET, STREAM_ROWS, STREAM_FRAMES, TIMINGS = "mot17/dpm", 30, 300, 5
 
 
 @cache
@@ -156,37 +153,6 @@ def print_gains(sets, seeds, parts):
     print_markdown(f"Change in test AP, {seeds} seeds", ["", *sets, "mean"], rows)
 
 
-def print_stream():
-    """On the busiest real frames. The single call is that of the model fitted on frames alone."""
-    import torch
-
-    torch.set_num_threads(1)
-    _, rows = frames(STREAM_SET, "fit")
-    rows = rows.take(rows.ranking())
-    busiest = np.convolve(rows.counts().clip(max=STREAM_ROWS), np.ones(STREAM_FRAMES), "valid")
-    rows = rows.on_images(busiest.argmax() + np.arange(STREAM_FRAMES))
-    arrays = [each[:STREAM_ROWS] for each in live_arrays(rows)]
-    width, height = rows.images.sizes[0].tolist()
-    video_model, still_model = (
-        Rescorer.load(f(STREAM_SET, 0)["model"]) for f in (live, frame_alone)
-    )
-
-    def milliseconds(call):
-        def run():
-            return [call(each, (height, width)) for each in arrays]
-
-        return 1000 * timeit.timeit(run, timer=time.process_time, number=1) / len(arrays)
-
-    timings = [
-        (milliseconds(video_model.stream()), milliseconds(still_model)) for _ in range(TIMINGS)
-    ]
-    streamed, single = np.min(timings, axis=0)
-    print(
-        f"\nA streamed frame of {np.mean([len(each) for each in arrays]):.0f} rows takes "
-        f"{streamed:.2f} ms, and a `Rescorer` call {single:.2f}: {streamed / single:.2f} times"
-    )
-
-
 def main(seeds=3, sets=SETS, parts=PARTS):
     fits = [function for function in (recorded, live, sparse) if function.__name__ in parts]
     once = [smoothing, bytetrack] if video_peers.trackers_version() else [smoothing]
@@ -194,11 +160,8 @@ def main(seeds=3, sets=SETS, parts=PARTS):
     jobs += [(fit, name, seed) for seed in range(seeds) for fit in fits for name in sets]
     if "frame_alone" in parts:
         jobs += [(frame_alone, name, 0) for name in sets]
-    if set(parts) != {"stream"}:
-        share_out(jobs)
-        print_gains(sets, seeds, parts)
-    if "stream" in parts:
-        print_stream()
+    share_out(jobs)
+    print_gains(sets, seeds, parts)
 
 
 if __name__ == "__main__":
