@@ -160,7 +160,7 @@ def _trained(
         when_cut,
         settings,
         config["seed"],
-        verdict.found_by_layout,
+        may_leak=verdict.found_by_layout or verdict.stretched,
     )
     scores, boxes, labels = guard.choices()
     if card.video is not None and not card.video.live and boxes is not None:

@@ -17,6 +17,7 @@ from lightning_ctx.metrics.matching import IOU_THRESHOLDS
 from lightning_ctx.networks.base import Network, Prediction
 from lightning_ctx.networks.relation_features import (
     OWN_FEATURES,
+    POSITION_FEATURES,
     SCENE_FEATURES,
     Layout,
     best_score_of_each_class,
@@ -150,12 +151,13 @@ class Relation(Network, key="relation"):
         overlaps: bool,
         scene: bool,
         company: bool,
+        position: bool = True,  # whether a box's place in the image is read
         members: Count = 0,  # slots of a row: sources, or steps in time
         times: tuple[int, ...] = (),  # for video, each slot's frame less the row's
     ) -> None:
         super().__init__(classes)
-        self.neighbours = neighbours
-        self.own = nn.Linear(OWN_FEATURES, width)
+        self.neighbours, self.position = neighbours, position
+        self.own = nn.Linear(OWN_FEATURES if position else OWN_FEATURES - POSITION_FEATURES, width)
         self.embedding = nn.Parameter(torch.zeros(classes, width))
         self.overlaps = nn.Linear(OVERLAP_FEATURES, width, bias=False) if overlaps else None
         self.scene = nn.Linear(SCENE_FEATURES, width, bias=False) if scene else None
@@ -204,7 +206,10 @@ class Relation(Network, key="relation"):
         self, batch: Batch, layout: Layout, from_members: Tensor | None
     ) -> tuple[Tensor, Tensor]:
         """Each row's state (B * N, W), and its neighbours' votes on each side (4, B, N)."""
-        state = self.own(as_rows(stacked(own_features(layout))))
+        own = own_features(layout)
+        if not self.position:
+            del own["centre"], own["sides"]
+        state = self.own(as_rows(stacked(own)))
         state = state + self.embedding.index_select(0, batch.labels.flatten())
         if self.rounds:
             overlaps, neighbours = compare_rows(batch, layout, self.neighbours)

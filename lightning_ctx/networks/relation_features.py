@@ -17,6 +17,7 @@ from lightning_ctx.networks.geometry import sides_first
 Features = dict[str, Tensor]
 
 OWN_FEATURES, SCENE_FEATURES = 21, 5
+POSITION_FEATURES = 6  # of the former: the centre and the sides
 LOGIT_SPREAD = 3.0  # scores from 0.05 to 0.95 have logits from -3 to 3
 USUAL_LOG_SIDE = 4.5  # a box of 90 pixels a side
 USUAL_LOG_SHARE = -1.5  # a box that spans 22% of its image
