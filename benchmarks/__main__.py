@@ -1,6 +1,12 @@
-"""Print the tables of docs/results.md: python -m benchmarks"""
+"""Print the tables of docs/results.md: python -m benchmarks [NAME ...]"""
 
-from benchmarks import ablation, accuracy, commands, evaluation, speed
+import subprocess
+import sys
 
-for benchmark in (accuracy, speed, evaluation, ablation, commands):
-    benchmark.main()
+BENCHMARKS = (
+    *("accuracy", "guard", "ablation", "fusion", "recognition", "video", "stream", "refusals"),
+    *("speed", "evaluation", "report", "reading", "commands", "synthetic", "thesis_tables"),
+)
+
+for name in sys.argv[1:] or BENCHMARKS:
+    subprocess.run([sys.executable, "-m", f"benchmarks.{name}"], check=True)

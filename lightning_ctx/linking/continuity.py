@@ -8,11 +8,10 @@ import numpy as np
 
 from lightning_ctx.core.detections import Array, Detections
 from lightning_ctx.core.members import OFFSETS, PRESENT
-from lightning_ctx.linking.frames import PREVIOUS_SLOT, Video, frames_after, is_added, link_frames
+from lightning_ctx.linking.frames import PREVIOUS_SLOT, Video, is_added, link_frames, time_keys
 
-WINDOW = 8  # frames to each side
-# The least continuity is a little under that of nearly all fitted frames.
-RARE_SHARE, MARGIN = 0.01, 0.9
+WINDOW = 150  # frames to each side: over fewer, fast scenes look like a slower frame rate
+LEAST_SHARE = 0.8  # of the fitted frames' median continuity
 
 
 def agreement_sums(linked: Detections) -> Array:
@@ -35,13 +34,17 @@ def continuity_of(window_sums: Array) -> Array:
 def continuity(linked: Detections, video: Video) -> Array:
     """(I,) over the frames before each one and, unless live, those after it."""
     images = linked.images
-    steps = np.arange(-WINDOW, 1 if video.live else WINDOW + 1)
-    window = frames_after(images, np.arange(len(images))[:, None], steps)  # -1 picks the zeros
-    return continuity_of(np.vstack([agreement_sums(linked), [0, 0]])[window].sum(axis=1))
+    assert images.frames is not None
+    keys = time_keys(images.groups, images.frames)
+    order = np.argsort(keys)
+    running = np.vstack([[0, 0], agreement_sums(linked)[order].cumsum(axis=0)])
+    first = np.searchsorted(keys[order], keys - WINDOW)
+    last = np.searchsorted(keys[order], keys + (0 if video.live else WINDOW), side="right")
+    return continuity_of(running[last] - running[first])
 
 
 def video_for(frames: Detections, live: bool) -> Video:
     """The settings of a model that is fitted on these frames."""
     linked = link_frames(frames, Video(live))
     found = continuity(linked, Video(live))[agreement_sums(linked)[:, 0] > 0]
-    return Video(live, MARGIN * float(np.quantile(found, RARE_SHARE)) if len(found) else 1.0)
+    return Video(live, LEAST_SHARE * float(np.median(found)) if len(found) else 1.0)

@@ -44,7 +44,7 @@ def link_frames(rows: Detections, video: Video) -> Detections:
         for added, added_keys in (_gap_rows(pool, pool_keys), _end_rows(pool, pool_keys)):
             exists = added.image >= 0  # the video may have ended, or a frame have been dropped
             rows, keys = rows.followed_by(added.take(exists)), np.append(keys, added_keys[exists])
-    chosen = places_of(keys[:, None] + video.steps, pool_keys)
+    chosen = places_of(keys[:, None] + np.array(video.steps), pool_keys)
     return replace(rows, members=as_members(rows.boxes, chosen, pool.boxes, pool.scores))
 
 

@@ -34,7 +34,8 @@ class Past:
         self.reach = -min(video.steps)
         whole = np.empty(0, np.int64)
         self.recent = Recent(whole, whole, np.empty((0, 4)), np.empty(0))
-        self.sums: dict[int, Array] = {}  # `agreement_sums` of the frames in the window
+        # A ring of the window's frames, and their `agreement_sums`.
+        self.frames, self.sums = np.zeros(WINDOW + 1, np.int64), np.zeros((WINDOW + 1, 2))
 
     def link(self, frame: int, rows: Detections) -> tuple[Detections, Array]:
         """One frame's rows with their members, and its continuity (1,). Frames must rise."""
@@ -47,9 +48,9 @@ class Past:
         chosen = places_of(keys[:, None] + self.steps, self.recent.keys)
         members = as_members(rows.boxes, chosen, self.recent.boxes, self.recent.scores)
         linked = replace(rows, members=members)
-        self.sums = {past: sums for past, sums in self.sums.items() if past >= frame - WINDOW}
-        self.sums[frame] = agreement_sums(linked)
-        return linked, continuity_of(np.add.reduce(list(self.sums.values())))
+        slot = frame % len(self.frames)
+        self.frames[slot], self.sums[slot] = frame, agreement_sums(linked)[0]
+        return linked, continuity_of((self.frames >= frame - WINDOW)[None] @ self.sums)
 
     def _remember(self, new: Recent, frame: int) -> None:
         rows = Recent(*map(np.concatenate, zip(self.recent, new, strict=True)))
