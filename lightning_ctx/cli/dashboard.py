@@ -18,7 +18,7 @@ def dashboard(
     try:
         from lightning_ctx.run.tracking.dashboard import build_dashboard
     except ModuleNotFoundError as error:
-        raise InputError(f"{error}: install lightning-ctx[dashboard]") from None
+        raise InputError(f"{error}: pip install '.[dashboard]' in the checkout") from None
 
     view = build_dashboard(entity, project)
     if dry_run:

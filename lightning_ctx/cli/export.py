@@ -24,7 +24,7 @@ def export(
         raise InputError(f"{out}: a model's folder holds only the model; write the file beside it")
     check_writable(out)
     if not all(map(find_spec, ("onnxruntime", "onnxscript"))):
-        raise InputError("`export` needs more packages: pip install 'lightning-ctx[export]'")
+        raise InputError("`export` needs its extra: pip install '.[export]' in the checkout")
 
     from lightning_ctx.rescoring.export import export_model
 

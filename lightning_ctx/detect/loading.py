@@ -8,7 +8,7 @@ from lightning_ctx.core.detections import Classes
 from lightning_ctx.core.errors import InputError
 from lightning_ctx.formats.numbering import COCO_IDS
 
-INSTALL = "detect needs its extra: pip install 'lightning-ctx[detect]'"
+INSTALL = "detect needs its extra: pip install '.[detect]' in the checkout"
 
 
 def load(name: str) -> tuple[Any, Any]:
