@@ -68,7 +68,9 @@ def test_the_installed_command_runs_fits_and_rescores(folder, coco_files, monkey
 
 def test_the_dependencies_are_what_the_package_imports():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-    extras = [wanted for k, wanted in project["optional-dependencies"].items() if k not in ("dev", "test")]
+    extras = [
+        wanted for k, wanted in project["optional-dependencies"].items() if k not in ("dev", "test")
+    ]
     requirements = [line for group in (project["dependencies"], *extras) for line in group]
     modules = set()
     for path in (ROOT / "lightning_ctx").rglob("*.py"):
@@ -80,4 +82,6 @@ def test_the_dependencies_are_what_the_package_imports():
     modules -= {"lightning_ctx", *sys.stdlib_module_names}
     providers = packages_distributions()
     used = {providers[module][0].lower().replace("_", "-") for module in modules}
-    assert used == {re.match(r"[\w-]+", line)[0].lower() for line in requirements}
+    required = {re.match(r"[\w-]+", line)[0].lower() for line in requirements}
+    # Lightning and transformers import these for us.
+    assert used == required - {"lightning-ctx", "tensorboard", "timm", "torchvision"}

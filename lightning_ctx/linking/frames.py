@@ -35,8 +35,8 @@ def link_frames(rows: Detections, video: Video) -> Detections:
 
     `rows.images` gives each frame's video in `groups` and its place in `frames`.
     """
-    assert rows.images.frames is not None
     rows = replace(rows, class_scores=None)
+    assert rows.images.frames is not None
     keys = time_keys(find_tracks(rows), rows.images.frames[rows.image])
     order = np.argsort(keys)
     pool, pool_keys = rows.take(order), keys[order]
