@@ -106,6 +106,8 @@ def files(tmp_path_factory):
 
 @pytest.mark.parametrize("page", [page for page in PAGES if snippets(page)], ids=lambda p: p.name)
 def test_the_snippets_run(page, files, tmp_path, monkeypatch):
+    if page.name == "export.md":
+        pytest.importorskip("onnxscript")
     monkeypatch.chdir(shutil.copytree(files, tmp_path / "page"))
     for language, code in snippets(page):
         if language == "sh":
