@@ -1,4 +1,3 @@
-import shutil
 
 import numpy as np
 import pytest
@@ -28,17 +27,21 @@ def detr(shared):
 
 def test_detr_gives_the_stored_rows_and_rescore_takes_them(shared, detr, tmp_path):
     coco, out = shared / "data/coco", tmp_path / "detr.npz"
-    shutil.copy(min((coco / "images").iterdir()), tmp_path)
+    # Resized here, as the stored rows' pictures were: torchvision's rounding varies by release.
+    path, size = min((coco / "images").iterdir()), (480, 640)
+    picture = Image.open(path)
+    picture.resize(size, Image.Resampling.BILINEAR).save(tmp_path / f"{path.stem}.png")
     run("detect", tmp_path, "--model", detr, "--out", out, "--short-side", 480, "--long-side", 800)
-    found, stored = np.load(out), np.load(coco / "detr.test.npz")
+    found, stored = np.load(out), dict(np.load(coco / "detr.test.npz"))
+    stored["bbox"] = stored["bbox"] * np.tile(np.divide(size, picture.size), 2)
     rows = np.flatnonzero(stored["image_id"] == found["image_id"][0])
     rows = rows[np.argsort(-stored["score"][rows])][:20]
     # The stored boxes are rounded to 0.1, and their class scores are 0 below 0.001.
     for name, gap in {"category_id": 0, "bbox": 0.1, "score": 1e-3, "class_scores": 2e-3}.items():
         assert found[name][:20] == pytest.approx(stored[name][rows], abs=gap), name
 
-    _, detections = formats.read_pair(coco / "annotations.test.json.gz", out)
-    model = save_random_model(tmp_path / "model", detections.classes, class_scores=True)
+    classes = formats.read_annotations(coco / "annotations.test.json.gz").classes
+    model = save_random_model(tmp_path / "model", classes, class_scores=True)
     run("rescore", model, out, "--out", tmp_path / "rescored.npz")
     after = np.load(tmp_path / "rescored.npz")
     assert [name for name in found if not np.array_equal(found[name], after[name])] == ["score"]
