@@ -83,5 +83,5 @@ def test_the_dependencies_are_what_the_package_imports():
     providers = packages_distributions()
     used = {providers[module][0].lower().replace("_", "-") for module in modules}
     required = {re.match(r"[\w-]+", line)[0].lower() for line in requirements}
-    # Lightning and transformers import these for us.
-    assert used == required - {"lightning-ctx", "tensorboard", "timm", "torchvision"}
+    # Lightning, torch and transformers import these for us.
+    assert used == required - {"lightning-ctx", "onnx", "tensorboard", "timm", "torchvision"}
