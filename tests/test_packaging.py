@@ -67,6 +67,7 @@ def test_the_installed_command_runs_fits_and_rescores(folder, coco_files, monkey
 
 
 def test_the_dependencies_are_what_the_package_imports():
+    pytest.importorskip("onnxscript")  # only installed packages tell which modules they hold
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     extras = [
         wanted for k, wanted in project["optional-dependencies"].items() if k not in ("dev", "test")
