@@ -153,7 +153,9 @@ def test_the_documented_tracker_gets_the_new_scores(supervision):
     pytest.importorskip("trackers")
     import cv2
 
-    frame = cv2.imread("new/images/new000.png")
+    # The tracker starts a track only from a sure box.
+    surest, *_ = max(text_rows(Path("rescored")), key=lambda row: row[-1])
+    frame = cv2.imread(f"new/images/{surest}.png")
     video = supervision.VideoInfo(WIDTH, HEIGHT, fps=10)
     with supervision.VideoSink("street.mp4", video) as sink:
         for step in range(6):
