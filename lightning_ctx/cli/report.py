@@ -93,9 +93,8 @@ def report(
         threshold=threshold,
         max_detections=max_detections,
     )
-    evaluations = {name: side.evaluation for name, side in analysis.sides.items()}
     lines = wording.conclusions(analysis.changes) if analysis.changes else []
-    for line in filter(None, [*lines, wording.describe_cap(evaluations, max_detections)]):
+    for line in filter(None, [*lines, wording.describe_cap(analysis.evaluations, max_detections)]):
         print(line)
     print(f"wrote {out}")
 

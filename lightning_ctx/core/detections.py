@@ -137,6 +137,13 @@ class Detections(Boxes):
         lowest = str(self.scores.min(initial=HIGHEST_FLOOR))
         return float(Context(prec=2, rounding=ROUND_FLOOR).create_decimal(lowest))
 
+    def as_objects(self) -> Annotations:
+        """These rows as true objects, so that other rows can be matched to them."""
+        area, crowd = self.boxes[:, 2:].prod(axis=1), np.zeros(len(self), bool)
+        return Annotations(
+            self.images, self.classes, self.image, self.label, self.boxes, area, crowd
+        )
+
     def followed_by(self, more: Detections) -> Self:
         """These rows and then those, which are on the same images and classes."""
         joined: dict[str, Any] = {

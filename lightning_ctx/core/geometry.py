@@ -18,6 +18,10 @@ def from_corners(corners: Array) -> Array:
     return np.concatenate([corners[..., :2], corners[..., 2:] - corners[..., :2]], axis=-1)
 
 
+def to_centres(boxes: Array) -> Array:
+    return np.concatenate([boxes[..., :2] + boxes[..., 2:] / 2, boxes[..., 2:]], axis=-1)
+
+
 def from_centres(boxes: Array) -> Array:
     return np.concatenate([boxes[..., :2] - boxes[..., 2:] / 2, boxes[..., 2:]], axis=-1)
 

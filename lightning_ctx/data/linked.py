@@ -11,7 +11,7 @@ from lightning_ctx.core.detections import Annotations, Array, Detections
 from lightning_ctx.core.errors import InputError
 from lightning_ctx.core.run_files import BASELINE, WBF
 from lightning_ctx.data.labelled import Linking
-from lightning_ctx.data.splits import split_images
+from lightning_ctx.data.splits import random_part, split_images
 from lightning_ctx.linking.continuity import video_for
 from lightning_ctx.linking.frames import link_frames
 from lightning_ctx.linking.labelled_frames import labelled_frames
@@ -39,8 +39,7 @@ def link_several(
     """`linking` is the training set's, when these are test files."""
     sources = [replace(rows, class_scores=None) for rows in sources]
     if linking is None:
-        shuffled = np.random.default_rng(0).permutation(_training(annotations, settings))
-        chosen = np.sort(shuffled[:MOST_TUNING_IMAGES])
+        chosen = random_part(_training(annotations, settings), MOST_TUNING_IMAGES, seed=0)
         objects, parts = annotations.on_images(chosen), [s.on_images(chosen) for s in sources]
         if objects.crowd.all() or not all(map(len, parts)):
             raise InputError("the training images need objects, and detections of every source")

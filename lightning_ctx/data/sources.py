@@ -16,7 +16,7 @@ from lightning_ctx.core.settings import validated
 from lightning_ctx.data.cache import Parts, cached, default_folder, digest
 from lightning_ctx.data.labelled import LabelledSet
 from lightning_ctx.data.linked import link_several, link_video
-from lightning_ctx.data.splits import SPLIT_SETTINGS
+from lightning_ctx.data.splits import SPLIT_SETTINGS, random_part
 from lightning_ctx.formats.near_copies import group_near_copies
 from lightning_ctx.formats.sources import class_files
 from lightning_ctx.linking.recognition import Recogniser
@@ -137,8 +137,7 @@ def _parts(settings: DataSettings, files: Files, main: LabelledSet | None) -> Pa
     wanted = _wanted_classes(annotations.classes, settings.only_classes, known)
     chosen = np.arange(len(annotations.images))
     if main is None and settings.most_images is not None:
-        shuffled = np.random.default_rng(settings.seed).permutation(chosen)
-        chosen = np.sort(shuffled[: settings.most_images])
+        chosen = random_part(chosen, settings.most_images, settings.seed)
     if not len(chosen):
         raise InputError("there are no images")
     objects, names = annotations.on_images(chosen).on_classes(wanted), _source_names(settings)

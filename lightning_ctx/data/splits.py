@@ -19,6 +19,11 @@ class SplitImages(NamedTuple):
     test: Array  # none where the test has files of its own
 
 
+def random_part(images: Array, most: int | None, seed: int) -> Array:
+    """Ascending. All of them where `most` is None."""
+    return np.sort(np.random.default_rng(seed).permutation(images)[:most])
+
+
 def split_images(groups: Array, settings: DataSettings) -> SplitImages:
     def cut(images: Array, share: float) -> tuple[Array, Array]:
         if len(np.unique(groups[images])) < 2:

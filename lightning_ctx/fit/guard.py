@@ -10,7 +10,7 @@ from lightning_ctx.core.detections import Annotations, Array, Detections
 from lightning_ctx.core.errors import InputError
 from lightning_ctx.core.settings import Config, validated
 from lightning_ctx.data.labelled import LabelledSet, Split
-from lightning_ctx.data.splits import assign_folds
+from lightning_ctx.data.splits import assign_folds, random_part
 from lightning_ctx.fit.finishing import USUAL_THRESHOLDS, Finisher, unchanged_thresholds
 from lightning_ctx.fit.fusion import FusionInputs, contributions, tuned_fusion
 from lightning_ctx.fit.held_out import BOXES, LABELS, SCORES, Predicted, train_folds
@@ -219,8 +219,8 @@ def _prepared(
 
 
 def _chosen_images(config: Config, annotations: Annotations) -> Array:
-    shuffled = np.random.default_rng(config["seed"]).permutation(len(annotations.images))
-    return np.sort(shuffled[: config["data"]["most_images"]])
+    images = np.arange(len(annotations.images))
+    return random_part(images, config["data"]["most_images"], config["seed"])
 
 
 def _refuse_emptiness(annotations: Annotations, sources: Sequence[Detections]) -> None:

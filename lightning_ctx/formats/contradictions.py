@@ -13,7 +13,7 @@ import numpy as np
 
 from lightning_ctx.core.detections import Annotations, Array, Boxes
 from lightning_ctx.core.errors import InputError
-from lightning_ctx.core.geometry import from_centres, from_corners, to_corners
+from lightning_ctx.core.geometry import from_centres, from_corners, to_centres, to_corners
 from lightning_ctx.formats import evidence
 from lightning_ctx.formats.values import WANTED, Where
 
@@ -79,7 +79,7 @@ def _in_other_layouts(rows: Boxes, relative: bool) -> Iterator[tuple[str, Boxes]
 
 
 def _yolo_layouts(boxes: Array) -> Iterator[tuple[str, Array]]:
-    as_written = np.hstack([boxes[:, :2] + boxes[:, 2:] / 2, boxes[:, 2:]])
+    as_written = to_centres(boxes)
     yield "measured from the top left corner", as_written
     yield "corners (xyxy)", from_corners(as_written)
     yield "offset from labels that are measured from the top left", from_centres(boxes)

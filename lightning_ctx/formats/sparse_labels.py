@@ -55,10 +55,7 @@ def follow_one_another(rows: Detections) -> bool:
     earlier, later = _next_frames(rows.images)
     if len(earlier) < max(FEWEST_FRAMES, len(rows.images) / 2):
         return False
-    no_crowds = np.zeros(len(rows), bool)
-    objects = Annotations(
-        rows.images, rows.classes, rows.image, rows.label, rows.boxes, no_crowds, no_crowds
-    )
+    objects = rows.as_objects()
     sample = rows.take(np.isin(rows.image, earlier))
     sample = sample.take(evidence.surest(sample.scores)[: len(earlier)])
 

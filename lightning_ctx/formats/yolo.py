@@ -8,6 +8,7 @@ import numpy as np
 
 from lightning_ctx.core.detections import Array
 from lightning_ctx.core.errors import InputError
+from lightning_ctx.core.geometry import to_centres
 from lightning_ctx.formats import text_rows
 from lightning_ctx.formats.table import (
     AnnotationTable,
@@ -102,7 +103,7 @@ def read_detections(
 
 def lines(numbers: Array, boxes: Array, scores: Array) -> Iterator[str]:
     """Of detections whose xywh boxes are shares of their image's size."""
-    values = np.column_stack([boxes[:, :2] + boxes[:, 2:] / 2, boxes[:, 2:], scores])
+    values = np.column_stack([to_centres(boxes), scores])
     for number, row in zip(numbers.tolist(), values, strict=True):
         yield " ".join(map(repr, [number, *row.tolist()]))
 

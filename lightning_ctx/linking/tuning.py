@@ -6,7 +6,7 @@ from itertools import product
 
 import numpy as np
 
-from lightning_ctx.core.detections import Annotations, Detections
+from lightning_ctx.core.detections import Annotations, Array, Detections
 from lightning_ctx.core.logistic import fit_logistic
 from lightning_ctx.core.logits import logit
 from lightning_ctx.linking.recognition import signature
@@ -28,17 +28,21 @@ def best_average(
     """
     aps = np.array([average_precision(annotations, rows, limit=None) for rows in sources])
     described = [_described(annotations, *pair) for pair in zip(sources, names, strict=True)]
-    shares = aps / max(aps.max(), np.finfo(float).tiny)
 
     def candidate(iou: float, power: int) -> Fusion:
-        weights = (shares**power).clip(min=LEAST_WEIGHT).tolist()
-        pairs = zip(described, weights, strict=True)
+        pairs = zip(described, source_weights(aps, power), strict=True)
         return Fusion(tuple(replace(s, weight=w) for s, w in pairs), int(aps.argmax()), iou)
 
     return max(
         (candidate(*settings) for settings in product(IOUS, POWERS)),
         key=lambda each: average_precision(annotations, link_sources(sources, each), limit=None),
     )
+
+
+def source_weights(aps: Array, power: int) -> tuple[float, ...]:
+    """Each source's share of the best one's AP, to a power."""
+    shares = aps / max(aps.max(), np.finfo(float).tiny)
+    return tuple((shares**power).clip(min=LEAST_WEIGHT).tolist())
 
 
 def _described(annotations: Annotations, rows: Detections, name: str) -> Source:

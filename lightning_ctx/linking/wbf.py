@@ -13,7 +13,7 @@ import numpy as np
 
 from lightning_ctx.core.detections import Annotations, Detections, expand_ranges, ranks_in_runs
 from lightning_ctx.core.geometry import Overlaps, iou
-from lightning_ctx.linking.tuning import LEAST_WEIGHT
+from lightning_ctx.linking.tuning import source_weights
 from lightning_ctx.metrics.bootstrap import average_precision
 
 IOUS = (0.5, 0.6, 0.7, 0.8)
@@ -65,9 +65,8 @@ class WeightedBoxesFusion:
 def best_wbf(annotations: Annotations, sources: Sequence[Detections]) -> WeightedBoxesFusion:
     """The settings with the highest AP."""
     aps = np.array([average_precision(annotations, rows) for rows in sources])
-    shares = aps / max(aps.max(), np.finfo(float).tiny)
     candidates = [
-        WeightedBoxesFusion(tuple((shares**power).clip(min=LEAST_WEIGHT).tolist()), least_iou)
+        WeightedBoxesFusion(source_weights(aps, power), least_iou)
         for least_iou, power in product(IOUS, POWERS)
     ]
     return max(candidates, key=lambda each: average_precision(annotations, each.fuse(sources)))

@@ -11,8 +11,8 @@ import torch
 from torch import Tensor
 
 from lightning_ctx.batch import Batch
-from lightning_ctx.core.logits import LOGIT_MARGIN
 from lightning_ctx.networks.geometry import sides_first
+from lightning_ctx.networks.logits import logit
 
 Features = dict[str, Tensor]
 
@@ -58,9 +58,8 @@ class Layout:
         extent = (high - low).clamp_min(1)
         log_side = extent.log().sum(0, keepdim=True) / 2 - USUAL_LOG_SIDE
         score = batch.scores[None]
-        logit = ((score + LOGIT_MARGIN) / (1 - score + LOGIT_MARGIN)).log()
         return cls(
-            given_sides, sides, extent, per_side(extent), log_side, image_sides, score, logit
+            given_sides, sides, extent, per_side(extent), log_side, image_sides, score, logit(score)
         )
 
 

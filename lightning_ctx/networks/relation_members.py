@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from lightning_ctx.core.members import OFFSETS, PRESENT, SCORE
+from lightning_ctx.networks.logits import logit
 from lightning_ctx.networks.relation_features import LOGIT_SPREAD, Features
 
 MEMBER_FEATURES, SIDES = 12, 4
@@ -38,12 +39,11 @@ def member_features(members: Tensor, offsets: Tensor) -> Features:
     """All are 0 for an empty slot."""
     present, score = members[..., PRESENT, None], members[..., SCORE, None]
     near_offsets = (offsets * OFFSET_SHARPNESS).tanh()
-    logit = ((score + SCORE_MARGIN) / (1 - score + SCORE_MARGIN)).log()
     distance = offsets.abs().sum(-1, keepdim=True)
     return {
         "present": present,
         "score": score * 2,
-        "logit": logit * present / LOGIT_SPREAD,
+        "logit": logit(score, SCORE_MARGIN) * present / LOGIT_SPREAD,
         "side_offsets": near_offsets,
         "side_distances": near_offsets.abs(),
         "agreement": (distance * -AGREEMENT_SHARPNESS).exp() * present * 2,

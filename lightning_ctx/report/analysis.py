@@ -9,7 +9,7 @@ from lightning_ctx.metrics.bootstrap import Interval, Intervals
 from lightning_ctx.metrics.changes import Changes, measure_changes
 from lightning_ctx.metrics.error_types import analyse_errors
 from lightning_ctx.metrics.matching import MAX_PER_IMAGE_AND_CLASS
-from lightning_ctx.metrics.summary import evaluate
+from lightning_ctx.metrics.summary import Evaluation, evaluate
 from lightning_ctx.metrics.thresholds import USUAL_THRESHOLD
 from lightning_ctx.report.cases import Case, Gallery, Side, find_galleries
 from lightning_ctx.report.influence import Explanation, Rescore, explain_cases
@@ -29,6 +29,10 @@ class Analysis:
     changes: Changes | None
     galleries: dict[str, Gallery]
     explanations: dict[Case, Explanation]  # of the cases whose score the model made
+
+    @property
+    def evaluations(self) -> dict[str, Evaluation]:
+        return {name: side.evaluation for name, side in self.sides.items()}
 
     @property
     def intervals(self) -> Intervals | None:

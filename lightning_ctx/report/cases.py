@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from lightning_ctx.core.detections import Annotations, Array, Detections
+from lightning_ctx.core.detections import Array, Detections
 from lightning_ctx.core.geometry import overlaps
 from lightning_ctx.metrics.error_types import CORRECT, Errors
 from lightning_ctx.metrics.matching import match
@@ -68,7 +68,7 @@ def _unpaired_false_positives(before: Side, after: Side) -> tuple[Array, Array]:
         for side in (before, after)
     )
     for least in (SAME_BOX, MOVED_BOX):
-        targets = _as_objects(before.detections.take(old))
+        targets = before.detections.take(old).as_objects()
         matches = match(targets, after.detections.take(new), np.array([least]), limit=None)
         paired = matches.hit[:, 0]
         old, new = np.delete(old, matches.object[paired, 0]), new[~paired]
@@ -82,7 +82,7 @@ def _counterparts(side: Side, rows: Array, other: Side) -> Array:
     outside the top N. A box that belongs to another case is never taken.
     """
     pairs = overlaps(
-        side.detections.take(rows), _as_objects(other.detections), MOVED_BOX, same_class=True
+        side.detections.take(rows), other.detections.as_objects(), MOVED_BOX, same_class=True
     )
     # Of boxes that coincide, the one in the other state is the one that moved.
     outside = ~other.errors.top[pairs.object]
@@ -117,8 +117,3 @@ def _gallery(before: Side, after: Side, old: Array, new: Array, pictured: list[i
 
 def _has_area(side: Side) -> Array:
     return np.asarray((side.detections.boxes[:, 2:] > 0).all(axis=1))
-
-
-def _as_objects(rows: Detections) -> Annotations:
-    area, crowd = rows.boxes[:, 2:].prod(axis=1), np.zeros(len(rows), bool)
-    return Annotations(rows.images, rows.classes, rows.image, rows.label, rows.boxes, area, crowd)

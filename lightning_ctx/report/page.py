@@ -62,8 +62,7 @@ def write_report(
         threshold=threshold,
         limit=max_detections,
     )
-    sides = analysis.sides
-    evaluations = {name: side.evaluation for name, side in sides.items()}
+    sides, evaluations = analysis.sides, analysis.evaluations
     cases = {name: gallery.cases for name, gallery in analysis.galleries.items()}
     shown = {case.image for gallery in cases.values() for case in gallery}
     thumbnails = load_thumbnails(analysis.pictures, shown)
@@ -145,8 +144,7 @@ def _class_order(analysis: Analysis) -> list[int]:
     key = analysis.after.evaluation.per_class["AP"]
     if analysis.before:
         key = key - analysis.before.evaluation.per_class["AP"]
-    evaluations = (side.evaluation for side in analysis.sides.values())
-    labels = listed_classes(analysis.annotations, *evaluations)
+    labels = listed_classes(analysis.annotations, *analysis.evaluations.values())
     return labels[np.argsort(-key[labels], kind="stable")].tolist()
 
 

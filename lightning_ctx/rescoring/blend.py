@@ -8,8 +8,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from lightning_ctx.core.logits import LOGIT_MARGIN
 from lightning_ctx.networks.base import Prediction
+from lightning_ctx.networks.logits import logit
 from lightning_ctx.rescoring.card import Blend, ModelCard, Scale
 
 
@@ -72,7 +72,7 @@ class Blender(nn.Module):
             predicted = prediction.moved_scores
             shifts = usable_shifts(corners, prediction.shifts * weights[:, None], shown)
 
-        detector, network = _logit(scores), _logit(predicted.to(scores.dtype))
+        detector, network = logit(scores), logit(predicted.to(scores.dtype))
         logits = detector + weights * (network - detector)
         logits = self.slopes[labels] * logits + self.biases[labels]
         if self.scale is None:
@@ -118,7 +118,3 @@ def usable_shifts(corners: Tensor, shifts: Tensor, allowed: Tensor | bool = True
     least = torch.minimum(extent, extent + shifts[:, 2:] - shifts[:, :2])
     usable = (least[:, 0] > 0) & (least[:, 1] > 0) & allowed
     return torch.where(usable[:, None], shifts, 0)
-
-
-def _logit(scores: Tensor) -> Tensor:
-    return ((scores + LOGIT_MARGIN) / (1 - scores + LOGIT_MARGIN)).log()

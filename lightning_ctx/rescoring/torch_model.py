@@ -11,6 +11,7 @@ from lightning_ctx.core.detections import Array, Detections
 from lightning_ctx.core.errors import InputError
 from lightning_ctx.linking.continuity import continuity
 from lightning_ctx.linking.frames import is_added, link_frames
+from lightning_ctx.linking.recognition import check_count
 from lightning_ctx.linking.sources import link_sources
 from lightning_ctx.networks import Network
 from lightning_ctx.networks.thesis import Classifier
@@ -40,9 +41,7 @@ class TorchModel:
 
     def fuse(self, sources: Sequence[Detections]) -> Detections:
         """One set of boxes. The sources are in the order of fitting, and on the same images."""
-        card, fusion = self.card, self.card.fusion
-        if fusion is None:
-            raise InputError("the model was fitted on one source, so it has nothing to fuse")
+        card, fusion = self.card, check_count(self.card.fusion, len(sources))
         if card.blend_for(refine_boxes=True) is None:
             return replace(sources[fusion.best], classes=card.classes, class_scores=None)
         linked = replace(link_sources(sources, fusion), classes=card.classes)
