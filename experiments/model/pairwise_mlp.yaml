@@ -2,12 +2,15 @@
 model:
   network:
     key: pairwise_mlp
-    hidden: 32  # units in each hidden layer, besides one for each class
+    layers: structured  # or plain; see networks/thesis_layers.py
+    hidden: 32  # units in each hidden layer, besides those of single classes
     pooling: mean  # over the other detections; `sum` divides by 99 however many there are
     dropout: ${recipe.dropout}
   loss:
     key: classification
+    anchor: ${recipe.anchor}
 recipe:
   epochs: 4
   images_per_step: 8
   learning_rate: 3e-3
+  anchor: 0.2

@@ -16,51 +16,31 @@ from lightning_ctx.networks.base import PAPERS_TOP, Network, Prediction
 from lightning_ctx.networks.blocks import in_blocks
 from lightning_ctx.networks.geometry import (
     REGIONS,
-    SCALE_REGIONS,
     SPATIAL_REGIONS,
     one_hot_regions,
     regions,
 )
 from lightning_ctx.networks.summaries import is_context, summarise
+from lightning_ctx.networks.thesis_layers import (
+    EVEN_SCORE,
+    LOGIT_SPAN,
+    SLOPE,
+    Layers,
+    detector_logits,
+    plain_linears,
+    scaled_context,
+    scaled_scores,
+    silent_linears,
+    start_at_detector,
+    three_layers,
+)
 
 RegionKind = Literal["spatial", "scale"]
-REGION_KINDS: dict[RegionKind, int] = {"spatial": SPATIAL_REGIONS, "scale": SCALE_REGIONS}
+REGION_KINDS: dict[RegionKind, tuple[str, ...]] = {
+    "spatial": REGIONS[:SPATIAL_REGIONS],
+    "scale": REGIONS[SPATIAL_REGIONS:],
+}
 LEAST_PROBABILITY = 5e-4
-SLOPE, EVEN_SCORE = 12.0, 0.5  # before training, a class's logit is SLOPE * (score - EVEN_SCORE)
-
-
-@torch.no_grad()
-def start_at_detector(*layers: nn.Linear) -> None:
-    """Set the weights so that each class's logit follows its score, which the first inputs hold.
-
-    From random weights, most of training goes into learning that for every class.
-    """
-    classes = layers[-1].out_features - 1
-    for layer in layers:
-        carrying = slice(None if layer is layers[-1] else classes)
-        layer.weight[carrying], layer.bias[carrying] = 0, 0
-        layer.weight.diagonal()[:classes] = SLOPE ** (1 / len(layers))
-    layers[-1].bias[:classes] = -SLOPE * EVEN_SCORE
-
-
-def three_linears(inputs: int, hidden: int, classes: int) -> list[nn.Linear]:
-    """Each hidden layer has a unit for each class, and `hidden` more."""
-    width = classes + hidden
-    layers = [nn.Linear(inputs, width), nn.Linear(width, width), nn.Linear(width, classes + 1)]
-    start_at_detector(*layers)
-    return layers
-
-
-def three_layers(inputs: int, hidden: int, classes: int, dropout: float) -> nn.Sequential:
-    first, middle, last = three_linears(inputs, hidden, classes)
-    return nn.Sequential(
-        first, nn.ReLU(), nn.Dropout(dropout), middle, nn.ReLU(), nn.Dropout(dropout), last
-    )
-
-
-def one_layer(classes: int) -> nn.Linear:
-    start_at_detector(layer := nn.Linear(classes, classes + 1))
-    return layer
 
 
 def decode(class_scores: Tensor, mask: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
@@ -97,13 +77,14 @@ class Mlp(Classifier, key="mlp"):
         regions: tuple[RegionKind, ...] = tuple(REGION_KINDS),
         binary: bool = False,
         oracle: bool = False,
+        layers: Layers = "plain",
     ) -> None:
         super().__init__(classes, binary)
         if not set(regions) <= set(REGION_KINDS):
             raise InputError(f"regions are {list(REGION_KINDS)}, not {list(regions)}")
         self.region_kinds, self.needs_labels = tuple(regions), oracle
-        blocks = 1 + sum(REGION_KINDS[kind] for kind in regions)
-        self.context = three_layers(blocks * classes, hidden, classes, dropout)
+        names = [name for kind, its in REGION_KINDS.items() if kind in regions for name in its]
+        self.context = three_layers(layers, classes, names, hidden, dropout)
 
     def features(self, batch: Batch) -> Tensor:
         """(B, N, (1 + R) * C): the detection's own vector, then a summary for each region."""
@@ -116,8 +97,8 @@ class Mlp(Classifier, key="mlp"):
         found = regions(batch.boxes, batch.boxes[:, :PAPERS_TOP])
         counted = is_context(batch.mask, PAPERS_TOP)
         summaries = [
-            summarise(context, region, counted, count)
-            for (kind, count), region in zip(REGION_KINDS.items(), found, strict=True)
+            summarise(context, region, counted, len(names))
+            for (kind, names), region in zip(REGION_KINDS.items(), found, strict=True)
             if kind in self.region_kinds
         ]
         return torch.cat([vectors[:, :, None], *summaries], dim=2).flatten(2)
@@ -129,13 +110,18 @@ class Mlp(Classifier, key="mlp"):
         return self.logits(self.features(batch))
 
 
+def one_layer(classes: int, slope: float, even: float) -> nn.Linear:
+    start_at_detector(layer := nn.Linear(classes, classes + 1), slope=slope, even=even)
+    return layer
+
+
 class MuSigma(nn.Module):
     """(scores - mu) * sigma. Background has no score of its own, so it reads a zero."""
 
-    def __init__(self, classes: int) -> None:
+    def __init__(self, classes: int, slope: float, even: float) -> None:
         super().__init__()
-        self.mu = nn.Parameter(torch.tensor([EVEN_SCORE] * classes + [0.0]))
-        self.sigma = nn.Parameter(torch.full((classes + 1,), SLOPE))
+        self.mu = nn.Parameter(torch.tensor([even] * classes + [0.0]))
+        self.sigma = nn.Parameter(torch.full((classes + 1,), slope))
 
     def forward(self, vectors: Tensor) -> Tensor:
         return (functional.pad(vectors, (0, 1)) - self.mu) * self.sigma
@@ -153,12 +139,15 @@ class GatedMlp(Mlp, key="gated_mlp"):
         regions: tuple[RegionKind, ...] = tuple(REGION_KINDS),
         binary: bool = False,
         oracle: bool = False,
+        layers: Layers = "plain",
     ) -> None:
-        super().__init__(classes, hidden, dropout, regions, binary, oracle)
+        super().__init__(classes, hidden, dropout, regions, binary, oracle, layers)
+        self.scales_scores = layers == "structured" and branch != "mlp"
+        slope, even = (LOGIT_SPAN, 1.0) if self.scales_scores else (SLOPE, EVEN_SCORE)
         branches = {
-            "mlp": lambda: three_layers(classes, hidden, classes, dropout),
-            "single_fc": lambda: one_layer(classes),
-            "mu_sigma": lambda: MuSigma(classes),
+            "mlp": lambda: three_layers(layers, classes, (), hidden, dropout),
+            "single_fc": lambda: one_layer(classes, slope, even),
+            "mu_sigma": lambda: MuSigma(classes, slope, even),
         }
         if branch not in branches:
             raise InputError(f"branch is one of {list(branches)}, not {branch!r}")
@@ -166,8 +155,8 @@ class GatedMlp(Mlp, key="gated_mlp"):
         self.gate = nn.Parameter(torch.zeros(classes + 1))
 
     def logits(self, features: Tensor) -> Tensor:
-        gate = self.gate.sigmoid()
-        alone = self.alone(features[..., : self.classes])
+        gate, vectors = self.gate.sigmoid(), features[..., : self.classes]
+        alone = self.alone(scaled_scores(vectors) if self.scales_scores else vectors)
         return gate * alone + (1 - gate) * self.context(features)
 
     def per_class_figures(self) -> dict[str, Tensor]:
@@ -182,7 +171,7 @@ class PairwiseMlp(Classifier, key="pairwise_mlp"):
     "sum" divides by 99 throughout, as models that were saved without this setting did.
 
     The first layer splits into a term for each of the three, and the last commutes with the sum,
-    so only the middle layer runs on every pair.
+    so only the middle layer runs on every pair. Structured layers have carriers and free units.
     """
 
     images_at_once = 64
@@ -193,19 +182,32 @@ class PairwiseMlp(Classifier, key="pairwise_mlp"):
         hidden: Count,
         dropout: Share = 0.0,
         pooling: Literal["sum", "mean"] = "sum",
+        layers: Layers = "plain",
     ) -> None:
         super().__init__(classes)
         if pooling not in ("sum", "mean"):
             raise InputError(f"pooling is 'sum' or 'mean', not {pooling!r}")
         inputs = 2 * classes + len(REGIONS)
-        self.first, self.middle, self.last = three_linears(inputs, hidden, classes)
+        self.structured = layers == "structured"
+        self.first, self.middle, self.last = (
+            silent_linears(inputs, hidden, classes + 1)
+            if self.structured
+            else plain_linears(inputs, hidden, classes)
+        )
         self.dropout, self.pooling = nn.Dropout(dropout), pooling
 
     def forward(self, batch: Batch) -> Tensor:
         vectors = batch.class_vectors(self.classes)
+        context = vectors[:, :PAPERS_TOP]
+        if not self.structured:
+            return self._pooled(batch, vectors, context)
+        pooled = self._pooled(batch, scaled_scores(vectors), scaled_context(context))
+        return detector_logits(vectors) + pooled
+
+    def _pooled(self, batch: Batch, vectors: Tensor, context: Tensor) -> Tensor:
         own, other, relation = self.first.weight.split([self.classes] * 2 + [len(REGIONS)], dim=1)
         own_terms = functional.linear(vectors, own, self.first.bias)  # (B, N, H)
-        other_terms = functional.linear(vectors[:, :PAPERS_TOP], other)  # (B, M, H)
+        other_terms = functional.linear(context, other)  # (B, M, H)
         counted = is_context(batch.mask, PAPERS_TOP).float()
 
         def sum_over_pairs(positions: Tensor) -> tuple[Tensor]:

@@ -3,7 +3,7 @@
 from lightning_ctx import DetectionData, create_module
 
 
-def module_around(name, network):
-    module = create_module(name, DetectionData.synthetic(scenes=10))
+def module_around(name, network, **settings):
+    module = create_module(name, DetectionData.synthetic(scenes=10), **settings)
     module.network = network
     return module

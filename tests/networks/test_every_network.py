@@ -1,5 +1,6 @@
-"""What holds for every network: memory that grows with the rows, and torch's default dtype."""
+"""What holds for every network: where it starts, its memory, and torch's default dtype."""
 
+from dataclasses import replace
 from functools import cache
 
 import pytest
@@ -7,8 +8,12 @@ import torch
 from torch.testing import assert_close
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from lightning_ctx import DetectionData, create_module
+from lightning_ctx.metrics.bootstrap import average_precision
 from lightning_ctx.networks import build_network
-from lightning_ctx.training.config import compose_config
+from lightning_ctx.rescoring.torch_model import TorchModel
+from lightning_ctx.training.config import compose_config, experiment_names
+from tests.fit.scenes import simulated
 from tests.networks.images import CLASSES, batch_of, random_images
 
 NAMES = ["relation", "mlp", "gated_mlp", "pairwise_mlp", "heatmap_fcn", "recurrent"]
@@ -57,3 +62,19 @@ def test_a_default_dtype_of_float64_changes_nothing(name, training):
     assert found.scores.dtype == torch.float32
     if not training:
         assert_close(vars(found), vars(expected))
+
+
+FROM_SCRATCH = {"recurrent", "heatmap_fcn", "ablation_present_classes"}
+NOT_FOR_ONE_DETECTOR = {"fusion", "video", "oracle_context"}
+
+
+@pytest.mark.parametrize("name", sorted(set(experiment_names()) - NOT_FOR_ONE_DETECTOR))
+def test_an_untrained_model_has_the_detectors_ap_unless_it_learns_from_scratch(name):
+    """On images of a few rows to a few dozen, as real detectors give them."""
+    scenes, detections = simulated(40, 0)
+    module = create_module(name, DetectionData.synthetic(scenes=10))
+    model = TorchModel(replace(module.model_card(), class_scores=False), module.network)
+    before, after = (
+        average_precision(scenes, rows) for rows in (detections, model.rescore(detections, True))
+    )
+    assert (after == pytest.approx(before, abs=1e-4)) == (name not in FROM_SCRATCH)

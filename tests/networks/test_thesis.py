@@ -6,12 +6,14 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from torch import nn
+from torch.nn import functional
 from torch.testing import assert_close
 
 from lightning_ctx.core.errors import InputError
 from lightning_ctx.networks import build_network
 from lightning_ctx.networks.geometry import REGIONS
-from lightning_ctx.networks.thesis import EVEN_SCORE, SLOPE, decode
+from lightning_ctx.networks.thesis import decode
+from lightning_ctx.networks.thesis_layers import EVEN_SCORE, LOGIT_SPAN, MARGIN, SLOPE, TIED_UNITS
 from lightning_ctx.training.config import compose_config
 from tests.networks.images import (
     CLASSES,
@@ -34,23 +36,27 @@ NAMES = ["mlp", "gated_mlp", "pairwise_mlp", *ABLATIONS]
 config = cache(compose_config)
 
 
-def untrained(name):
-    settings = config(name)["model"]["network"]
+def untrained(name, **changes):
+    settings = config(name)["model"]["network"] | changes
     return build_network(CLASSES, **settings).eval().requires_grad_(False)
 
 
 @cache
-def network(name):
+def network(name, **changes):
     """With random weights: as it starts, a network ignores its context."""
     torch.manual_seed(0)
-    built = untrained(name)
+    built = untrained(name, **changes)
     for weights in built.parameters():
         nn.init.normal_(weights, std=0.3)
     return built
 
 
-def loss_module(name):
-    return module_around(name, network(name))
+def loss_module(name, **settings):
+    return module_around(name, network(name), **settings)
+
+
+def logits_of(scores):
+    return ((scores + MARGIN) / (1 - scores + MARGIN)).log()
 
 
 def first_logits(name, other, truth=0):
@@ -72,8 +78,7 @@ def test_padding_and_row_order_change_no_score(name, images, random):
 @pytest.mark.parametrize("pooling", ["sum", "mean"])
 @given(images=image_lists)
 def test_the_factored_pairwise_model_equals_equation_3(pooling, images):
-    model = build_network(CLASSES, "pairwise_mlp", hidden=32, pooling=pooling).eval()
-    model.load_state_dict(network("pairwise_mlp").state_dict())
+    model = network("pairwise_mlp", layers="plain", pooling=pooling)
     f = nn.Sequential(model.first, nn.ReLU(), model.middle, nn.ReLU(), model.last)
     for image, logits in zip(images, model(batch_of(images)), strict=True):
         for i, (query, own, _) in enumerate(image):
@@ -96,17 +101,49 @@ def test_the_gated_model_equals_equation_2():
     assert gate.shape == (CLASSES + 1,) and torch.equal(gate, model.gate.sigmoid())
     alone, context = model.alone(batch.class_scores.float()), model.context(model.features(batch))
     assert_close(model(batch), gate * alone + (1 - gate) * context)
-    for branch in (model.alone, model.context):
+    plain = network("gated_mlp", layers="plain")
+    for branch in (plain.alone, plain.context):
         assert sum(isinstance(layer, nn.Linear) for layer in branch) == 3
 
 
-@pytest.mark.parametrize("name", NAMES)
-def test_an_untrained_network_follows_the_detector(name):
-    batch = batch_of(random_images(0, 130, 100, 7, 1))
-    logits = untrained(name)(batch)
-    assert_close(
-        logits[..., :-1], SLOPE * (batch.class_scores.float() - EVEN_SCORE), atol=1e-4, rtol=0
+def as_dense_layers(layers):
+    """Weights and biases of three dense layers: carriers, then tied units, then free ones."""
+    blocks, eye = 1 + len(REGIONS), torch.eye(CLASSES)
+    free, background = layers.free[::3], torch.zeros(1, CLASSES)
+    own = layers.own_class.weight * torch.tensor([1, 1, 1, 1, 0, 0, 0, 0, 0, 0])
+    tied = torch.kron(own, eye) + torch.kron(layers.other_classes.weight, 1 - eye)
+    first = torch.cat([torch.eye(CLASSES, blocks * CLASSES), tied, free[0].weight])
+    middle = torch.block_diag(eye, torch.kron(layers.middle.weight, eye), free[1].weight)
+    outputs = torch.cat([eye, background])
+    last = [LOGIT_SPAN * outputs, torch.kron(layers.last.weight, outputs), free[2].weight]
+    biases = [
+        torch.cat([background[0], tied_layer.bias.repeat_interleave(CLASSES), free_layer.bias])
+        for tied_layer, free_layer in zip((layers.own_class, layers.middle), free[:2], strict=True)
+    ]
+    biases.append((layers.last.bias - LOGIT_SPAN) * outputs.sum(1) + free[2].bias)
+    return zip([first, middle, torch.cat(last, dim=1)], biases, strict=True)
+
+
+def test_structured_layers_are_a_three_layer_mlp_on_scaled_inputs():
+    model, batch = network("mlp"), batch_of(random_images(0, 9, 3))
+    features = model.features(batch)
+    own, summaries = features[..., :CLASSES], features[..., CLASSES:]
+    values = torch.cat([logits_of(own) / LOGIT_SPAN + 1, summaries.sqrt()], dim=2)
+    first, middle, last = as_dense_layers(model.context)
+    assert (
+        len(middle[0]) == CLASSES * (1 + TIED_UNITS) + config("mlp")["model"]["network"]["hidden"]
     )
+    hidden = functional.linear(functional.linear(values, *first).relu(), *middle).relu()
+    assert_close(model(batch), functional.linear(hidden, *last), atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("layers", ["plain", "structured"])
+def test_an_untrained_network_follows_the_detector(name, layers):
+    batch = batch_of(random_images(0, 130, 100, 7, 1))
+    logits, scores = untrained(name, layers=layers)(batch), batch.class_scores.float()
+    expected = SLOPE * (scores - EVEN_SCORE) if layers == "plain" else logits_of(scores)
+    assert_close(logits[..., :-1], expected, atol=1e-4, rtol=0)
     assert not logits[..., -1].any()
 
 
@@ -166,7 +203,15 @@ def test_the_loss_and_the_scores_equal_a_loop(name):
                 expected -= p[label].log()
             elif label >= 0:
                 expected -= sum((p[c] if c == label else 1 - p[c]).log() for c in range(CLASSES))
-    assert_close(loss_module(name).loss(logits, batch, batch.targets), expected.float())
+    unanchored, anchored = (loss_module(name, anchor=anchor) for anchor in (0.0, 0.5))
+    assert_close(unanchored.loss(logits, batch, batch.targets), expected.float())
+    for image, rows in zip(images, logits, strict=True):
+        for (_, vector, label), row in zip(image, rows, strict=False):
+            odds = row[:-1] - (row[-1] if name == "mlp" else 0)
+            expected += (
+                (label >= 0) * 0.5 / 2 * (odds - logits_of(torch.tensor(vector))).square().sum()
+            )
+    assert_close(anchored.loss(logits, batch, batch.targets), expected.float())
     assert_close(network(name).read(logits, batch).class_scores, probabilities[..., :-1].float())
 
 
@@ -199,6 +244,7 @@ def test_the_thesis_recipe(name):
         "learning_rate": 1e-5,
         "weight_decay": 0,
         "schedule": "constant",
+        "anchor": 0,
     }
     assert wanted.items() <= chosen["recipe"].items()
     layers = build_network(CLASSES, **chosen["model"]["network"]).modules()
