@@ -1,8 +1,9 @@
 # How `fit` decides what to trust.
 folds: 3
+groups_for_two_folds: 1000  # from so many unrelated images on, half of them teach nearly as much
 weights: [0.25, 0.5, 0.75, 1.0]  # of the network against the detector
 resamples: 200
 level: 0.9  # of the two-sided interval that must lie above zero
 modest_weight: 0.5  # also the highest weight where frames of one video may lie in several folds
-modest_level: 0.6  # in place of `level`, up to the modest weight
+modest_level: 0.6  # in place of `level`, up to the modest weight; there a lower log loss counts too
 cut: 0.25  # the model must do no harm to input cut at this score

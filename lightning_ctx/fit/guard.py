@@ -131,7 +131,8 @@ def _trained(
     settings = validated(GuardSettings, config["guard"], "guard")
     # Images without detections teach nothing, so they play no part in dealing out the folds.
     taught, folds = rows.counts() > 0, np.full(len(rows.images), -1)
-    folds[taught] = assign_folds(rows.images.groups[taught], settings.folds, config["seed"])
+    fold_count = settings.folds_for(count_groups(rows.images.take(taught)))
+    folds[taught] = assign_folds(rows.images.groups[taught], fold_count, config["seed"])
     labelled = LabelledSet.of(annotations, rows)
     networks = train_folds(config, labelled, folds)
 

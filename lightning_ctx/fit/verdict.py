@@ -13,6 +13,7 @@ from lightning_ctx.core.detections import Annotations, Array, Detections
 from lightning_ctx.core.settings import Settings
 from lightning_ctx.fit.fusion import Contribution
 from lightning_ctx.fit.held_out import BOXES, LABELS, SCORES, Mode, Predicted
+from lightning_ctx.fit.log_loss import log_losses
 from lightning_ctx.fit.thresholds import AtTarget, AtThreshold
 from lightning_ctx.linking.frames import is_added
 from lightning_ctx.metrics.bootstrap import (
@@ -26,6 +27,8 @@ from lightning_ctx.rescoring.card import Blend
 # A class's weight is at most its examples over the second of these, and 0 with under the first.
 FEWEST_EXAMPLES, EXAMPLES_FOR_FULL_WEIGHT = 10, 20
 MOST_EXAMPLES_A_GROUP = 3
+# What so many classes with enough examples have in common is likely to hold for the others too.
+MANY_CLASSES, WEIGHT_AMONG_MANY = 30, 0.5
 
 
 @dataclass(frozen=True)
@@ -33,12 +36,16 @@ class GuardSettings(Settings):
     """See experiments/guard/default.yaml for what each means."""
 
     folds: Annotated[int, Field(ge=2)]
+    groups_for_two_folds: Positive
     weights: Annotated[list[Share], Field(min_length=1)]
     resamples: Positive
     level: Share
     modest_weight: Share
     modest_level: Share
     cut: Annotated[float, Field(ge=0, lt=1)]
+
+    def folds_for(self, groups: int) -> int:
+        return self.folds if groups < self.groups_for_two_folds else 2
 
 
 @dataclass(frozen=True)
@@ -96,8 +103,11 @@ def most_weights(annotations: Annotations, detections: Detections) -> Array:
         [label, annotations.images.groups[image]], axis=1, return_counts=True
     )
     examples = np.bincount(label, np.sqrt(images).clip(max=MOST_EXAMPLES_A_GROUP), classes)
-    taught = (examples >= FEWEST_EXAMPLES) & (np.bincount(detections.label, None, classes) > 0)
-    return taught * np.minimum(examples / EXAMPLES_FOR_FULL_WEIGHT, 1.0)
+    examples = examples * (np.bincount(detections.label, None, classes) > 0)
+    weights = (examples >= FEWEST_EXAMPLES) * np.minimum(examples / EXAMPLES_FOR_FULL_WEIGHT, 1.0)
+    if np.count_nonzero(weights) >= MANY_CLASSES:
+        return np.maximum(weights, WEIGHT_AMONG_MANY * (examples > 0))
+    return weights
 
 
 class Guard:
@@ -123,7 +133,7 @@ class Guard:
             self.most_weights = np.maximum(self.most_weights, settings.modest_weight)
         self.counts = whole_and_resamples(annotations.images, settings.resamples, seed)
         self.detector_aps = self._resampled_aps(whole.detector)
-        self.cut_ap = self._ap(cut.detector)
+        self.cut_aps = self._resampled_aps(cut.detector)
         if may_leak:  # the folds then favour a network that remembers scenes, and so high weights
             self.most_weights = np.minimum(self.most_weights, settings.modest_weight)
 
@@ -145,7 +155,7 @@ class Guard:
         """With the APs that then stand. It has learned next to nothing, so any gain counts."""
         aps = self._resampled_aps(self.whole.detections)
         gain = _interval(aps - self.detector_aps, self.settings.level)
-        gain_when_cut = self._ap(self.cut.detections) - self.cut_ap
+        gain_when_cut = self._ap(self.cut.detections) - float(self.cut_aps[0])
         if gain.change <= 0 or gain_when_cut < 0:
             return Choice(gain, gain_when_cut), self.detector_aps
         return Choice(gain, gain_when_cut, Blend.uncalibrated(0 * self.most_weights)), aps
@@ -166,26 +176,44 @@ class Guard:
             gain_with_gaps_filled=_interval(aps - self.detector_aps, level),
         )
 
+    @cached_property
+    def lowers_log_loss(self) -> bool:
+        """Whether the network is shown to know anything of the rows that their scores do not."""
+        rows, folds = self.whole.detections, self.whole.folds
+        rescored = self.whole.rescored(self._blend(min(self.settings.weights)), SCORES)
+        before, after = (log_losses(self.annotations, side, folds) for side in (rows, rescored))
+        return _interval(self.counts @ (before - after), self.settings.level).low > 0
+
     def _choose(self, mode: Mode, to_beat: Array) -> tuple[Choice, Array]:
         """The best candidate that is shown to beat `to_beat`, and the APs that then stand."""
-        settings = self.settings
-        weights = (np.minimum(weight, self.most_weights) for weight in settings.weights)
-        blends = list(dict.fromkeys(map(Blend.uncalibrated, weights)))
+        blends = list(dict.fromkeys(map(self._blend, self.settings.weights)))
         blends.sort(key=lambda blend: -self._ap(self.whole.reranked(blend, mode)))
         refusals = []
         for blend in blends:
             aps = self._resampled_aps(self.whole.reranked(blend, mode))
-            gain_when_cut = self._ap(self.cut.reranked(blend, mode)) - self.cut_ap
-            gain = _interval(aps - self.detector_aps, settings.level)
-            # A modest weight can do little harm, so it needs less proof.
-            modest = max(blend.weights) <= settings.modest_weight
-            level = min(settings.modest_level, settings.level) if modest else settings.level
-            if _interval(aps - to_beat, level).low > 0 and gain_when_cut >= 0:
-                return Choice(gain, gain_when_cut, blend), aps
-            refusals.append(Choice(gain, gain_when_cut))
+            gains_when_cut = self._resampled_aps(self.cut.reranked(blend, mode)) - self.cut_aps
+            gain = _interval(aps - self.detector_aps, self.settings.level)
+            choice = Choice(gain, float(gains_when_cut[0]))
+            if self._is_shown(blend, aps - to_beat, gains_when_cut):
+                return replace(choice, blend=blend), aps
+            refusals.append(choice)
             if aps[0] <= to_beat[0]:  # and the rest are lower still
                 break
         return refusals[0], to_beat
+
+    def _is_shown(self, blend: Blend, gains: Array, gains_when_cut: Array) -> bool:
+        """From (1 + R,) changes in AP, on the whole set and on its resamples."""
+        settings = self.settings
+        if max(blend.weights) > settings.modest_weight:
+            return _interval(gains, settings.level).low > 0 and gains_when_cut[0] >= 0
+        # A modest weight can do little harm, so a likely gain will do.
+        level = min(settings.modest_level, settings.level)
+        if gains[0] <= 0 or _interval(gains_when_cut, level).high < 0:
+            return False
+        return _interval(gains, level).low > 0 or self.lowers_log_loss
+
+    def _blend(self, weight: float) -> Blend:
+        return Blend.uncalibrated(np.minimum(weight, self.most_weights))
 
     def _ap(self, detections: Detections) -> float:
         return average_precision(self.annotations, detections, limit=None)

@@ -6,9 +6,11 @@ import numpy as np
 import pytest
 import torch
 
+from lightning_ctx.core.detections import Classes
 from lightning_ctx.core.logits import logit, sigmoid
 from lightning_ctx.fit import guard, held_out
 from lightning_ctx.fit.held_out import SCORES
+from lightning_ctx.fit.log_loss import log_losses
 from lightning_ctx.fit.options import Goals, Target
 from lightning_ctx.fit.verdict import Guard, GuardSettings, most_weights
 from lightning_ctx.fit.wording import KEPT, describe
@@ -196,12 +198,82 @@ def test_folds_that_may_leak_allow_only_a_modest_weight(unseen):
 
 @pytest.mark.parametrize(("weight", "taken"), [(0.5, True), (0.75, False)])
 def test_a_likely_gain_is_taken_only_at_a_modest_weight(unseen, monkeypatch, weight, taken):
-    settings = GuardSettings(**compose_config("relation", [f"guard.weights=[{weight}]"])["guard"])
-    rows = predicted(unseen[1], knowing(unseen))
-    judge = Guard(unseen[0], rows, rows, settings, seed=0)
-    gains = np.append(0.01, np.linspace(-0.002, 0.018, settings.resamples))  # a tenth lose
-    monkeypatch.setattr(judge, "_resampled_aps", lambda _: judge.detector_aps + gains)
+    gains = np.append(0.01, np.linspace(-0.002, 0.018, 200))  # a tenth lose
+    judge = judge_with(unseen, monkeypatch, unseen[1].scores, gains, weight=weight)
     assert (judge.choices()[0].blend is not None) == taken
+
+
+def judge_with(unseen, monkeypatch, scores, gains, gains_when_cut=0.0, weight=0.5):
+    """A guard with the log loss of these scores, and these changes in AP on its resamples."""
+    settings = GuardSettings(**compose_config("relation", [f"guard.weights=[{weight}]"])["guard"])
+    whole, cut = predicted(unseen[1], scores), predicted(unseen[1], scores, settings.cut)
+    judge = Guard(unseen[0], whole, cut, settings, seed=0)
+
+    def resampled(rows):
+        is_whole = len(rows) == len(unseen[1])
+        return judge.detector_aps + gains if is_whole else judge.cut_aps + gains_when_cut
+
+    monkeypatch.setattr(judge, "_resampled_aps", resampled)
+    return judge
+
+
+def around(change, spread=0.01):
+    return change + np.append(0, np.linspace(-spread, spread, 200))
+
+
+@pytest.mark.parametrize(
+    ("knows", "change", "weight", "taken"),
+    [
+        (True, 0.001, 0.5, True),
+        (False, 0.001, 0.5, False),
+        (True, -0.001, 0.5, False),
+        (True, 0.001, 0.75, False),
+    ],
+)
+def test_a_gain_within_noise_needs_a_lower_log_loss_and_a_modest_weight(
+    unseen, monkeypatch, knows, change, weight, taken
+):
+    noise = np.random.default_rng(0).normal(0, 0.3, len(unseen[1]))
+    scores = knowing(unseen) if knows else sigmoid(logit(unseen[1].scores) + noise)
+    judge = judge_with(unseen, monkeypatch, scores, around(change), weight=weight)
+    assert (judge.choices()[0].blend is not None) == taken
+
+
+@pytest.mark.parametrize(
+    ("change", "weight", "taken"), [(-0.001, 0.5, True), (-0.009, 0.5, False), (-0.001, 1, False)]
+)
+def test_a_modest_weight_is_turned_down_only_for_likely_harm_to_cut_input(
+    unseen, monkeypatch, change, weight, taken
+):
+    judge = judge_with(unseen, monkeypatch, knowing(unseen), around(0.02), around(change), weight)
+    assert (judge.choices()[0].blend is not None) == taken
+
+
+def test_calibrating_each_class_is_no_evidence(unseen):
+    rows, folds = unseen[1], unseen[1].image % 3
+    shifted = replace(rows, scores=sigmoid(logit(rows.scores) - 0.1 * rows.label))
+    before, after = (log_losses(unseen[0], side, folds).sum() for side in (rows, shifted))
+    assert after == pytest.approx(before, rel=0.01)
+    assert log_losses(unseen[0], replace(rows, scores=knowing(unseen)), folds).sum() < 0.6 * before
+
+
+@pytest.mark.parametrize(("common", "trust"), [(29, 0), (30, 0.5)])
+def test_a_rare_class_among_many_common_ones_gets_a_modest_weight(common, trust):
+    scenes, detections = simulated(400, 0)
+    numbers = tuple(range(common + 2))  # the last is never annotated
+    classes = Classes(numbers, tuple(map(str, numbers)), (None,) * len(numbers))
+    labels = np.where(np.arange(len(scenes)) < 3, common, np.arange(len(scenes)) % common)
+    found = np.arange(len(detections)) % len(numbers)
+    weights = most_weights(
+        replace(scenes, classes=classes, label=labels),
+        replace(detections, classes=classes, label=found),
+    )
+    assert weights.tolist() == [1] * common + [trust, 0]
+
+
+def test_a_large_set_takes_two_folds_unless_its_groups_are_few():
+    settings = GuardSettings(**compose_config("relation")["guard"])
+    assert [settings.folds_for(groups) for groups in (20, 999, 1000)] == [3, 3, 2]
 
 
 def test_a_gain_is_turned_down_if_it_harms_cut_input(fitted, unseen):
