@@ -7,6 +7,12 @@ model:
   network:
     rounds: 0
     company: false
+    usual_shapes: false
+    calibration: false
   loss:
     balance: 0.0
     class_prior: 3000.0
+recipe:
+  learning_rate: 1e-2
+  betas: null
+  gradient_clip: 0.0

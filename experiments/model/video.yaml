@@ -8,5 +8,13 @@ model:
     position: false
     scene: false
     company: false
+    usual_shapes: false
+    calibration: false
+    neighbours: 8
+  loss:
+    class_prior: 900.0
 recipe:
+  learning_rate: 1e-2
+  betas: null
+  gradient_clip: 0.0
   weight_decay: 0.5

@@ -13,6 +13,7 @@ from pytorch_lightning import Callback, LightningModule, Trainer
 from pytorch_lightning.utilities import rank_zero_only
 from pytorch_lightning.utilities.types import OptimizerLRScheduler
 from torch import Tensor
+from torch.optim import Optimizer
 
 from lightning_ctx.batch import Batch, Targets
 from lightning_ctx.callbacks.epoch_loss import EpochLoss
@@ -78,6 +79,7 @@ class RescoringModule(LightningModule):
         simulated: bool = False,  # whether it learns from the simulated detector
         class_decay: float = 0.0,  # the weight decay of `Network.class_parameters`
         linking: Config | None = None,  # the fields of `Linking`
+        gradient_clip: float = 0.0,  # as in `Recipe`
     ) -> None:
         super().__init__()
         self.save_hyperparameters()
@@ -160,11 +162,21 @@ class RescoringModule(LightningModule):
 
     def configure_optimizers(self) -> OptimizerLRScheduler:
         # Lightning cannot clip a fused optimiser's gradients in mixed precision.
-        fused = not self.trainer.gradient_clip_val or self.trainer.precision == "32-true"
+        clips = self.trainer.gradient_clip_val or self.hparams["gradient_clip"]
+        fused = not clips or self.trainer.precision == "32-true"
         optimizer = build_optimizer(self.hparams["optimizer"], self.parameter_groups(), fused)
         steps = self.trainer.estimated_stepping_batches
         scheduler = build_scheduler(self.hparams["scheduler"], optimizer, steps)
         return {"optimizer": optimizer, "lr_scheduler": scheduler}
+
+    def configure_gradient_clipping(
+        self,
+        optimizer: Optimizer,
+        gradient_clip_val: float | None = None,
+        gradient_clip_algorithm: str | None = None,
+    ) -> None:
+        longest = self.hparams["gradient_clip"] if gradient_clip_val is None else gradient_clip_val
+        self.clip_gradients(optimizer, longest, gradient_clip_algorithm)
 
     def parameter_groups(self) -> list[Config]:
         """Matrices, with the optimiser's weight decay; biases, with none; per-class weights."""

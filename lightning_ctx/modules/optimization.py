@@ -30,6 +30,12 @@ def one_cycle(progress: float) -> float:
 SCHEDULES: dict[str, Callable[[float], float]] = {"one_cycle": one_cycle, "constant": lambda _: 1.0}
 
 
+def with_betas(settings: Config, betas: list[float] | None) -> Config:
+    """An optimiser's settings with a recipe's betas, if it is one that they are meant for."""
+    meant = betas is not None and settings.get("name") in ("Adam", "AdamW")
+    return {"betas": betas} | settings if meant else settings
+
+
 def build_optimizer(settings: Config, groups: list[Config], fused: bool = True) -> Optimizer:
     """`settings` has the `name` of a class in `torch.optim`, and its arguments."""
     arguments = dict(settings)

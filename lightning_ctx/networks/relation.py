@@ -15,6 +15,7 @@ from lightning_ctx.core.detections import Annotations
 from lightning_ctx.core.geometry import to_corners
 from lightning_ctx.metrics.matching import IOU_THRESHOLDS
 from lightning_ctx.networks.base import Network, Prediction
+from lightning_ctx.networks.relation_classes import USUAL_SHAPE_FEATURES, UsualShapes
 from lightning_ctx.networks.relation_features import (
     OWN_FEATURES,
     POSITION_FEATURES,
@@ -43,6 +44,7 @@ MEAN_SQUARE_LEVEL = 0.4  # taken off the square term, so that it bends the curve
 LONGEST_STEP = 0.4  # in box sizes: under a half, so that opposite sides do not meet
 # Adam moves every output about equally fast, so those that need finer steps are scaled down.
 SLOPE_UNIT, STEP_UNIT, VOTE_UNIT, DRIFT_UNIT = 1 / 4, 1 / 8, 1 / 4, 1 / 40
+CALIBRATION_UNIT = 3.0  # and these need longer ones
 BORDER_TOLERANCE = 2.0  # pixels by which an annotation may pass the border through rounding
 STRAY_SHARE = 0.01  # of annotations that may lie outside their image by mistake
 
@@ -154,10 +156,14 @@ class Relation(Network, key="relation"):
         position: bool = True,  # whether a box's place in the image is read
         members: Count = 0,  # slots of a row: sources, or steps in time
         times: tuple[int, ...] = (),  # for video, each slot's frame less the row's
+        usual_shapes: bool = False,  # whether a box is compared with the objects of its class
+        calibration: bool = False,  # whether each class has a parabola and a slope of its own
     ) -> None:
         super().__init__(classes)
         self.neighbours, self.position = neighbours, position
-        self.own = nn.Linear(OWN_FEATURES if position else OWN_FEATURES - POSITION_FEATURES, width)
+        self.usual_shapes = UsualShapes(classes) if usual_shapes else None
+        inputs = OWN_FEATURES if position else OWN_FEATURES - POSITION_FEATURES
+        self.own = nn.Linear(inputs + USUAL_SHAPE_FEATURES if usual_shapes else inputs, width)
         self.embedding = nn.Parameter(torch.zeros(classes, width))
         self.overlaps = nn.Linear(OVERLAP_FEATURES, width, bias=False) if overlaps else None
         self.scene = nn.Linear(SCENE_FEATURES, width, bias=False) if scene else None
@@ -167,6 +173,10 @@ class Relation(Network, key="relation"):
         self.rounds = nn.ModuleList(MessageRound(width, edge_width) for _ in range(rounds))
         self.decode = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, width), nn.SiLU())
         self.head = zeroed(nn.Linear(width, sum(CORRECTION_WIDTHS)))
+        # It cannot memorise images, so no prior holds it back. Without it, the shared layers would
+        # make up for each class's miscalibration through whatever hints at the class.
+        per_class = torch.zeros(CURVE_TERMS + 1, classes)
+        self.calibration = nn.Parameter(per_class) if calibration else None
         for layer in filter(None, (self.own, self.overlaps, self.scene)):
             nn.init.uniform_(layer.weight, -INPUT_WEIGHT_BOUND, INPUT_WEIGHT_BOUND)
 
@@ -188,6 +198,8 @@ class Relation(Network, key="relation"):
         limits = annotations.images.sizes[annotations.image] + BORDER_TOLERANCE
         outside = ((corners[:, :2] < -BORDER_TOLERANCE) | (corners[:, 2:] > limits)).any(axis=1)
         self.objects_within_image.fill_(bool(outside.sum() <= STRAY_SHARE * len(annotations)))
+        if self.usual_shapes:
+            self.usual_shapes.adapt(annotations)
 
     def forward(self, batch: Batch) -> RelationOutput:
         layout = Layout.of(batch)
@@ -200,7 +212,7 @@ class Relation(Network, key="relation"):
         if self.members and pulls is not None:
             shares = shares + self.members.steps(state, pulls)
         moved = self._moved_sides(corrections, shares, layout, batch.mirrored)
-        return RelationOutput(self._hit_logits(corrections, layout), moved)
+        return RelationOutput(self._hit_logits(corrections, layout, batch.labels), moved)
 
     def _states(
         self, batch: Batch, layout: Layout, from_members: Tensor | None
@@ -209,6 +221,8 @@ class Relation(Network, key="relation"):
         own = own_features(layout)
         if not self.position:
             del own["centre"], own["sides"]
+        if self.usual_shapes:
+            own |= self.usual_shapes(layout, batch.labels)
         state = self.own(as_rows(stacked(own)))
         state = state + self.embedding.index_select(0, batch.labels.flatten())
         if self.rounds:
@@ -230,10 +244,15 @@ class Relation(Network, key="relation"):
             votes = votes + vote
         return state, votes
 
-    def _hit_logits(self, corrections: Corrections, layout: Layout) -> Tensor:
+    def _hit_logits(self, corrections: Corrections, layout: Layout, labels: Tensor) -> Tensor:
         """(2, T, B, N)"""
-        detector = layout.logit * (1 + corrections.slopes * SLOPE_UNIT)
+        slopes = corrections.slopes
         terms = corrections.curve_terms.unflatten(0, (2, 1, CURVE_TERMS))
+        if self.calibration is not None:
+            of_class = (self.calibration * CALIBRATION_UNIT).index_select(1, labels.flatten())
+            class_terms, class_slopes = of_class.view(-1, *labels.shape).split([CURVE_TERMS, 1])
+            terms, slopes = terms + class_terms, slopes + class_slopes
+        detector = layout.logit * (1 + slopes * SLOPE_UNIT)
         return detector[:, None] + self.strictness + (terms * self.curves).sum(2)
 
     def _moved_sides(

@@ -52,12 +52,17 @@ class Layout:
 
     @classmethod
     def of(cls, batch: Batch) -> "Layout":
-        given_sides, image_sides = sides_first(batch.boxes), per_side(batch.sizes.T[..., None])
+        return cls.of_boxes(batch.boxes, batch.scores, batch.sizes)
+
+    @classmethod
+    def of_boxes(cls, boxes: Tensor, scores: Tensor, sizes: Tensor) -> "Layout":
+        """From the columns of a `Batch`."""
+        given_sides, image_sides = sides_first(boxes), per_side(sizes.T[..., None])
         sides = torch.minimum(given_sides.relu(), image_sides)
         low, high = sides.split(2)
         extent = (high - low).clamp_min(1)
         log_side = extent.log().sum(0, keepdim=True) / 2 - USUAL_LOG_SIDE
-        score = batch.scores[None]
+        score = scores[None]
         return cls(
             given_sides, sides, extent, per_side(extent), log_side, image_sides, score, logit(score)
         )

@@ -5,9 +5,10 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+from omegaconf import OmegaConf
 
 from lightning_ctx.core.errors import InputError
-from lightning_ctx.core.run_files import decisive_settings
+from lightning_ctx.core.run_files import SECOND_NAMES, decisive_settings
 from lightning_ctx.core.settings import Config
 from lightning_ctx.data.datamodule import DetectionData
 from lightning_ctx.data.labelled import Linking
@@ -16,9 +17,23 @@ from lightning_ctx.modules import RescoringModule
 from lightning_ctx.modules.base import OTHER_LINKING
 from lightning_ctx.run.folder import RunFolder
 from lightning_ctx.training.checkpoint_files import check_fits, describe_run, read_checkpoint
+from lightning_ctx.training.config import resolved
 from lightning_ctx.training.trainer import build_trainer
 
 RESTORED = ("recipe.learning_rate", "recipe.weight_decay", "recipe.schedule")
+# For each network, the settings whose default was another once: that value, and today's.
+_ANCHOR = {"model.loss.anchor": (0.0, 0.2), "recipe.anchor": (0.0, 0.2)}
+CHANGED_DEFAULTS: dict[str, dict[str, tuple[float, float]]] = {
+    "relation": {
+        "model.network.neighbours": (8, 4),
+        "model.loss.class_prior": (900.0, 2000.0),
+        "recipe.learning_rate": (1e-2, 7e-3),
+        "recipe.gradient_clip": (0.0, 0.3),
+    },
+    "mlp": _ANCHOR | {"recipe.learning_rate": (1e-3, 5e-3)},
+    "gated_mlp": _ANCHOR | {"recipe.learning_rate": (1e-3, 5e-3)},
+    "pairwise_mlp": _ANCHOR,
+}
 
 
 def earlier_checkpoint(config: Config) -> Path | None:
@@ -30,12 +45,22 @@ def earlier_checkpoint(config: Config) -> Path | None:
 
 
 def as_trained(config: Config, path: Path) -> Config:
-    """Without the network's settings that are newer than the checkpoint: their defaults fit it."""
-    saved = read_checkpoint(path)["lightning_ctx"]["config"]["model"]["network"]
-    network = config["model"]["network"]
-    if saved["key"] == network["key"]:
-        network = {name: value for name, value in network.items() if name in saved}
-    return config | {"model": config["model"] | {"network": network}}
+    """The config as it was when the checkpoint was saved, where only defaults have changed since.
+
+    Settings of the network that are newer than the checkpoint are left out: their defaults fit it.
+    """
+    saved = read_checkpoint(path)["lightning_ctx"]["config"]
+    theirs, key = dict(decisive_settings(saved)), config["model"]["network"]["key"]
+    if theirs["model.network.key"] != key:
+        return config
+    changed = OmegaConf.create(config)
+    for name in config["model"]["network"].keys() - saved["model"]["network"].keys():
+        del changed.model.network[name]
+    for name, (former, default) in CHANGED_DEFAULTS.get(key, {}).items():
+        if (theirs.get(name, former), OmegaConf.select(changed, name)) == (former, default):
+            for each in {name, SECOND_NAMES.get(name, name)}:
+                OmegaConf.update(changed, each, former)
+    return resolved(changed, overrides=())
 
 
 def check_earlier_run(

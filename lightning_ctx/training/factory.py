@@ -13,7 +13,7 @@ from lightning_ctx.core.settings import Config
 from lightning_ctx.data.datamodule import DetectionData
 from lightning_ctx.data.loaders import Batching
 from lightning_ctx.modules import MODULES, RescoringModule
-from lightning_ctx.modules.optimization import build_optimizer, build_scheduler
+from lightning_ctx.modules.optimization import build_optimizer, build_scheduler, with_betas
 from lightning_ctx.networks.base import NETWORKS
 from lightning_ctx.training.config import compose_unresolved, resolved
 from lightning_ctx.training.settings import run_settings, with_members
@@ -74,13 +74,14 @@ def build_module(config: Config, data: DetectionData) -> RescoringModule:
         classes=asdict(data.classes),
         network=network,
         loss=loss,
-        optimizer=settings.optimizer,
+        optimizer=with_betas(settings.optimizer, settings.recipe.betas),
         scheduler=settings.scheduler,
         batches={name: value for name, value in recipe.items() if name in batching},
         seed=settings.seed,
         class_scores=reads_vectors and data.train.source.has_class_scores,
         simulated=data.simulated,
         linking=asdict(data.linking),
+        gradient_clip=settings.recipe.gradient_clip,
     )
     module.adapt(data.train.annotations)
     _dry_run(module, data)
