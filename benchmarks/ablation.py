@@ -26,6 +26,8 @@ VARIANTS = {
     "no overlap summaries": ["relation", "model.network.overlaps=false"],
     "no scene summaries": ["relation", "model.network.scene=false"],
     "no company": ["relation", "model.network.company=false"],
+    "no usual shapes": ["relation", "model.network.usual_shapes=false"],
+    "no calibration": ["relation", "model.network.calibration=false"],
     "no context at all": ["no_context"],
     "no prior on class weights": ["relation", "model.loss.class_prior=0"],
 }

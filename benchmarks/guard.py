@@ -60,6 +60,8 @@ def measured(name, seed):
         fit_after = Outcomes.of(fitted.annotations, fitted.held_out)
         reachable = all(side.pooled(0)["recall"] >= RECALL.value for side in (fit_after, after))
         return gains(name, model) | {
+            "images": len(fitted.annotations.images),
+            "claimed": 100 * fitted.verdict.scores.gain.change if fitted.card.blend else 0.0,
             "rescores": fitted.card.blend is not None,
             "drop-in": at_thresholds(truth, rows, rescored),
             "drop-in, boxes": at_thresholds(truth, rows, moved),

@@ -19,11 +19,12 @@ FIELD_SETS = (
     *("field/camera-traps/yolov8s-b", "field/chest-xray/run2", "field/thermal/mbnet"),
     "field/faces/yolov7-face",
 )
+RECENT_YOLO = "coco/yolov8n"
 OTHER_SETS = (
-    *("coco/yolov8n", "video/mot17/frcnn", "video/kitti-car/yolov3"),
+    *(RECENT_YOLO, "video/mot17/frcnn", "video/kitti-car/yolov3"),
     *("video/kitti-3class/pointrcnn", "video/dancetrack/yolox_x"),
 )
-ONLY_AS_ARCHIVE = ("coco/yolov8n",)
+ONLY_AS_ARCHIVE = (RECENT_YOLO,)
 
 
 def data_file(name):

@@ -9,8 +9,8 @@ from itertools import islice
 import torch
 from pytorch_lightning import Callback
 
+from benchmarks.experiments import layout_data
 from benchmarks.measuring import print_markdown
-from benchmarks.sets import data_file
 from lightning_ctx.data.datamodule import DetectionData
 from lightning_ctx.data.loaders import TrainingBatches
 from lightning_ctx.networks.base import PAPERS_TOP
@@ -42,9 +42,8 @@ class Bare:
     """An experiment's network with its optimiser, and batches that are ready in memory."""
 
     def __init__(self, name, batches):
-        layouts = data_file("coco/train2017-layouts.json.gz")
-        self.overrides = ["data=simulated", f"data.annotations='{layouts}'"]
-        self.overrides += [f"data.most_images={IMAGES}", "trainer.accelerator=cpu"]
+        self.overrides = [*layout_data(IMAGES), "trainer.accelerator=cpu"]
+        self.overrides += ["model.network.layers=plain"] * (name == "pairwise_mlp")
         config = compose_config(name, self.overrides)
         self.data = data = DetectionData.from_settings(run_settings(config).data)
         self.module, self.training_images = build_module(config, data), len(data.train.images)

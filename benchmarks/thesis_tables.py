@@ -2,9 +2,10 @@
 
 import argparse
 
-from benchmarks.experiments import change, experiment
+from benchmarks.experiments import change, experiment, layout_data, real_data
+from benchmarks.fusion_video import row
 from benchmarks.measuring import print_markdown
-from benchmarks.sets import SETS, data_file, files
+from benchmarks.sets import RECENT_YOLO, SETS
 
 THESIS = {  # AP, AP50 and moLRP in its tables 4.1 to 4.6
     "detector": (34.7, 53.7, 71.06),
@@ -21,15 +22,13 @@ THESIS = {  # AP, AP50 and moLRP in its tables 4.1 to 4.6
 FIGURES = ("AP", "AP50", "moLRP")
 FURTHER = ("AP75", "APs", "APm", "APl")
 ON_REAL_SETS = ("mlp", "gated_mlp", "pairwise_mlp")
+REAL_SETS = (*SETS, RECENT_YOLO)
 HEATMAP_SETS = ("voc2007/ncnn", "voc0712/yolox", "kitti/frustum", "coco/detr")
 FEW_CLASSES = "[person,car,chair,bottle,cup]"
 
 
 def on_layouts(name, images):
-    layouts = data_file("coco/train2017-layouts.json.gz")
-    data = ["data=simulated", f"data.annotations='{layouts}'", f"data.most_images={images}"]
-    recipe = ["recipe.epochs=1", "trainer.precision=bf16-mixed"]
-    return experiment(f"layouts-{images}/{name}", name, *data, *recipe)
+    return experiment(f"layouts-{images}/{name}", name, *layout_data(images), "recipe.epochs=1")
 
 
 def layout_table(names, images):
@@ -49,24 +48,22 @@ def layout_table(names, images):
     print_markdown(title, header, rows)
 
 
-def on_real_set(name, real_set, only_classes="null"):
-    overrides = ["data=files", f"data.only_classes={only_classes}"]
-    for split, prefix in (("fit", ""), ("test", "test_")):
-        annotations, detections = files(real_set, split)
-        if real_set == "coco/detr":  # the same rows, with their class vectors
-            detections = data_file(f"{real_set}.{split}.npz")
-        overrides += [f"data.{prefix}annotations='{annotations}'"]
-        overrides += [f"data.{prefix}detections='{detections}'"]
+def on_real_set(name, real_set, only_classes="null", seed=0):
+    overrides = [*real_data(real_set), f"data.only_classes={only_classes}", f"seed={seed}"]
     part = "" if only_classes == "null" else "-few-classes"
-    return experiment(f"papers{part}/{real_set}/{name}", name, *overrides)
+    return experiment(f"papers{part}/{real_set}/{name}/{seed}", name, *overrides)
 
 
-def real_table(names):
+def real_table(seeds):
     rows = []
-    for name in names:
-        runs = [on_real_set(name, real_set) for real_set in SETS]
-        rows.append([f"`{name}`", *(f"{change(run, 'AP'):+.2f}" for run in runs)])
-    header = ["", *(real_set.split("/")[1] for real_set in SETS)]
+    for name in ON_REAL_SETS:
+        its_seeds = range(seeds if name == "gated_mlp" else 1)
+        changes = [
+            [change(on_real_set(name, real_set, seed=seed), "AP") for real_set in REAL_SETS]
+            for seed in its_seeds
+        ]
+        rows.append(row(f"`{name}`", changes))
+    header = ["", *(real_set.split("/")[1] for real_set in REAL_SETS), "mean"]
     print_markdown("Change in test AP on the real sets, without the guard", header, rows)
 
 
@@ -86,10 +83,10 @@ def heatmap_table():
     print_markdown("`heatmap_fcn` on the real sets, VOC-style mAP", header, rows)
 
 
-def main(images=40_000, pairwise_images=8_000):
+def main(images=40_000, pairwise_images=8_000, seeds=3):
     layout_table([name for name in THESIS if name not in ("detector", "pairwise_mlp")], images)
     layout_table(["pairwise_mlp", "gated_mlp"], pairwise_images)
-    real_table(ON_REAL_SETS)
+    real_table(seeds)
     heatmap_table()
 
 
@@ -97,4 +94,5 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--images", type=int, default=40_000, help="COCO has 117,266")
     parser.add_argument("--pairwise-images", type=int, default=8_000)
+    parser.add_argument("--seeds", type=int, default=3, help="of `gated_mlp` on the real sets")
     main(**vars(parser.parse_args()))
