@@ -269,8 +269,10 @@ def _rewrite(path: Path, document: Document, rows: list[Raw], out: Path, edit: E
         for span, block in json_rows.blocks(path, rows, dict[str, Raw]):
             for row, score in zip(block, edit.scores[span].tolist(), strict=True):
                 row["score"] = score
-            for place in np.flatnonzero(edit.moved[span]):
-                block[place]["bbox"] = edit.boxes[span.start + place].tolist()
+            moved = edit.moved[span]
+            boxes = edit.boxes[span][moved].tolist()
+            for row, box in zip(compress(block, moved), boxes, strict=True):
+                row["bbox"] = box
             for place in np.flatnonzero(edit.relabelled[span]):
                 entry = edit.classes[edit.label[span.start + place]]
                 block[place]["category_id"] = entry.as_written

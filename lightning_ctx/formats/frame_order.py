@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -40,7 +41,7 @@ class FrameName:
     @property
     def series(self) -> str:
         """What the names of one video's frames share."""
-        return f"{self.before}#{stem(_ROBOFLOW_HASH.sub('', stem('#' + self.after)))[1:]}"
+        return f"{self.before}#{_without_extensions(self.after)}"
 
     def with_digits(self, digits: str) -> str:
         return f"{self.before}{digits}{self.after}"
@@ -48,6 +49,11 @@ class FrameName:
     def with_number(self, number: int) -> str:
         """Padded with zeros, if this name is."""
         return self.with_digits(str(number).zfill(len(self.digits) if self.digits[0] == "0" else 0))
+
+
+@lru_cache(maxsize=64)  # a set's names have few endings
+def _without_extensions(ending: str) -> str:
+    return stem(_ROBOFLOW_HASH.sub("", stem(f"#{ending}")))[1:]
 
 
 def frame_names(images: list[ImageEntry]) -> list[FrameName | None]:

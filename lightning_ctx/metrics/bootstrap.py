@@ -11,12 +11,13 @@ import numpy as np
 
 from lightning_ctx.core.detections import Annotations, Array, Detections, Images
 from lightning_ctx.metrics.matching import IOU_THRESHOLDS, MAX_PER_IMAGE_AND_CLASS
+from lightning_ctx.metrics.packed import PackedCounts
 from lightning_ctx.metrics.ranking import RECALLS, rank_by_class, ratio
 
 # Five groups all move one way by chance 6% of the time, so they can show nothing at 95%.
 FEWEST_GROUPS = 6
 FEWEST_RESAMPLES = 100  # with fewer, the ends of a 95% interval rest on one or two of them
-CELLS_AT_ONCE = 1 << 18  # resamples x rows: small enough to stay in the processor's cache
+CELLS_AT_ONCE = 1 << 19  # resamples x rows: small enough to stay in the processor's cache
 
 
 @dataclass(frozen=True)
@@ -158,8 +159,9 @@ def _resampled(
     annotations: Annotations, detections: Detections, counts: Array, limit: int | None
 ) -> tuple[Array, Array]:
     """Each resample's AP at each threshold (R, T), and for each class (R, C)."""
-    totals = np.zeros((len(counts), len(IOU_THRESHOLDS)))
-    per_class = np.full((len(counts), len(annotations.classes)), np.nan)
+    packed = PackedCounts.of(counts, np.maximum(detections.counts(), annotations.counts()))
+    totals = np.zeros((len(packed.words) * packed.lanes, len(IOU_THRESHOLDS)))
+    per_class = np.full((len(totals), len(annotations.classes)), np.nan)
     for ranking in rank_by_class(annotations, detections, limit=limit):
         object_images = annotations.image[(annotations.label == ranking.label) & ~annotations.crowd]
         # Nothing below the last hit bears on the curve.
@@ -167,13 +169,16 @@ def _resampled(
         row_images = detections.image[ranking.rows[:depth]]
         columns = zip(ranking.hit[:depth].T, ranking.ignored[:depth].T, strict=True)
         marks = [_Marks.of(hit, ignored) for hit, ignored in columns]
-        step = max(1, CELLS_AT_ONCE // max(depth, ranking.objects))
-        for start in range(0, len(counts), step):
-            part = slice(start, start + step)
-            objects = counts[part].take(object_images, axis=1).sum(axis=1)
-            areas = _areas(counts[part].take(row_images, axis=1), objects, marks)
+        step = max(1, CELLS_AT_ONCE // max(depth, ranking.objects) // packed.lanes)
+        for start in range(0, len(packed.words), step):
+            some = packed.part(start, start + step)
+            part = slice(start * packed.lanes, (start + step) * packed.lanes)
+            drawn = some.words.take(object_images, axis=1).sum(axis=1, keepdims=True)
+            objects = some.unpacked(drawn)[:, 0]
+            areas = _areas(some, row_images, objects, marks)
             totals[part] += areas
             per_class[part, ranking.label] = np.where(objects > 0, areas.mean(axis=1), np.nan)
+    totals, per_class = totals[: len(counts)], per_class[: len(counts)]
     return ratio(totals, np.sum(~np.isnan(per_class), axis=1, keepdims=True)), per_class
 
 
@@ -199,17 +204,19 @@ class _Marks:
         return cls(hits, skipped, *(np.append(0, column) for column in to_ends))
 
 
-def _areas(weights: Array, objects: Array, marks: list[_Marks]) -> Array:
-    """(R, T) one class's AP, from its rows' weights (R, n) and the objects drawn (R,)."""
+def _areas(counts: PackedCounts, row_images: Array, objects: Array, marks: list[_Marks]) -> Array:
+    """(R, T) one class's AP, from its rows' images (n,) and the objects drawn (R,)."""
+    weights = counts.words.take(row_images, axis=1)
     ranked = _running_sum(weights)
     reached, starts = _recalls_reached(objects)
-    areas = np.zeros((len(weights), len(marks)))
+    areas = np.zeros((len(objects), len(marks)))
     for area, mark in zip(areas.T, marks, strict=True):
         found = _running_sum(weights.take(mark.hits, axis=1)).take(mark.hits_to_end, axis=1)
         counted = ranked.take(mark.rows_to_end, axis=1)
         if len(mark.ignored):
             skipped = _running_sum(weights.take(mark.ignored, axis=1))
             counted -= skipped.take(mark.ignored_to_end, axis=1)
+        found, counted = counts.unpacked(found), counts.unpacked(counted)
         precision = found / np.maximum(counted, 1)
         # Floats that are not negative sort as their bits do, and integer maxima are faster.
         from_last = precision.view(np.int64)[:, ::-1]
@@ -232,7 +239,7 @@ def _recalls_reached(objects: Array) -> tuple[Array, Array]:
 
 
 def _running_sum(weights: Array) -> Array:
-    """(R, 1 + n): column k is the sum of the first k weights."""
-    sums = np.zeros((len(weights), 1 + weights.shape[1]), np.int32)
-    sums[:, 1:] = weights
-    return np.cumsum(sums, axis=1, dtype=np.int32, out=sums)
+    """(W, 1 + n): column k is the sum of the first k weights."""
+    sums = np.zeros((len(weights), 1 + weights.shape[1]), np.int64)
+    np.cumsum(weights, axis=1, out=sums[:, 1:])
+    return sums
