@@ -2,8 +2,8 @@
 model:
   network:
     key: mlp
-    layers: structured  # or plain; see networks/thesis_layers.py
     hidden: 64  # units in each hidden layer, besides those of single classes
+    layers: structured  # or plain; see networks/thesis_layers.py
     dropout: ${recipe.dropout}
     regions: [spatial, scale]
     binary: false

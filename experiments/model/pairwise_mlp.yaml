@@ -2,8 +2,8 @@
 model:
   network:
     key: pairwise_mlp
-    layers: structured  # or plain; see networks/thesis_layers.py
     hidden: 32  # units in each hidden layer, besides those of single classes
+    layers: structured  # or plain; see networks/thesis_layers.py
     pooling: mean  # over the other detections; `sum` divides by 99 however many there are
     dropout: ${recipe.dropout}
   loss:

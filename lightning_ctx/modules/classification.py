@@ -33,7 +33,8 @@ class ClassificationModule(RescoringModule, key="classification"):
         loss = self._cross_entropy(logits.flatten(0, 1), targets.labels.flatten())
         if not (anchor := ClassificationLoss(**self.hparams["loss"]).anchor):
             return loss
-        changes = logits - detector_logits(batch.class_vectors(self.network.classes))
+        vectors = batch.class_vectors(self.network.classes)
+        changes = logits - detector_logits(vectors, self.network.binary)
         of_classes, of_background = changes[..., :-1], changes[..., -1:]
         drift = of_classes if self.network.binary else of_classes - of_background
         return loss + anchor / 2 * (drift.square().sum(2) * (targets.labels != IGNORED)).sum()

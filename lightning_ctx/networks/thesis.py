@@ -29,6 +29,7 @@ from lightning_ctx.networks.thesis_layers import (
     detector_logits,
     plain_linears,
     scaled_context,
+    scaled_logits,
     scaled_scores,
     silent_linears,
     start_at_detector,
@@ -84,7 +85,7 @@ class Mlp(Classifier, key="mlp"):
             raise InputError(f"regions are {list(REGION_KINDS)}, not {list(regions)}")
         self.region_kinds, self.needs_labels = tuple(regions), oracle
         names = [name for kind, its in REGION_KINDS.items() if kind in regions for name in its]
-        self.context = three_layers(layers, classes, names, hidden, dropout)
+        self.context = three_layers(layers, classes, names, hidden, dropout, binary)
 
     def features(self, batch: Batch) -> Tensor:
         """(B, N, (1 + R) * C): the detection's own vector, then a summary for each region."""
@@ -110,21 +111,28 @@ class Mlp(Classifier, key="mlp"):
         return self.logits(self.features(batch))
 
 
-def one_layer(classes: int, slope: float, even: float) -> nn.Linear:
-    start_at_detector(layer := nn.Linear(classes, classes + 1), slope=slope, even=even)
+def one_layer(classes: int, scaled: bool) -> nn.Linear:
+    """With `scaled` it reads the detector's scaled logits, background's too; else its scores."""
+    if not scaled:
+        start_at_detector(layer := nn.Linear(classes, classes + 1))
+        return layer
+    layer = nn.Linear(classes + 1, classes + 1)
+    layer.weight.data.copy_(LOGIT_SPAN * torch.eye(classes + 1))
+    nn.init.constant_(layer.bias, -LOGIT_SPAN)
     return layer
 
 
 class MuSigma(nn.Module):
-    """(scores - mu) * sigma. Background has no score of its own, so it reads a zero."""
+    """(inputs - mu) * sigma, of the same inputs. Background has no score, and reads a zero."""
 
-    def __init__(self, classes: int, slope: float, even: float) -> None:
+    def __init__(self, classes: int, scaled: bool) -> None:
         super().__init__()
-        self.mu = nn.Parameter(torch.tensor([even] * classes + [0.0]))
-        self.sigma = nn.Parameter(torch.full((classes + 1,), slope))
+        mu = [1.0] * (classes + 1) if scaled else [EVEN_SCORE] * classes + [0.0]
+        self.mu = nn.Parameter(torch.tensor(mu))
+        self.sigma = nn.Parameter(torch.full((classes + 1,), LOGIT_SPAN if scaled else SLOPE))
 
-    def forward(self, vectors: Tensor) -> Tensor:
-        return (functional.pad(vectors, (0, 1)) - self.mu) * self.sigma
+    def forward(self, inputs: Tensor) -> Tensor:
+        return (functional.pad(inputs, (0, len(self.mu) - inputs.shape[-1])) - self.mu) * self.sigma
 
 
 class GatedMlp(Mlp, key="gated_mlp"):
@@ -143,11 +151,10 @@ class GatedMlp(Mlp, key="gated_mlp"):
     ) -> None:
         super().__init__(classes, hidden, dropout, regions, binary, oracle, layers)
         self.scales_scores = layers == "structured" and branch != "mlp"
-        slope, even = (LOGIT_SPAN, 1.0) if self.scales_scores else (SLOPE, EVEN_SCORE)
         branches = {
-            "mlp": lambda: three_layers(layers, classes, (), hidden, dropout),
-            "single_fc": lambda: one_layer(classes, slope, even),
-            "mu_sigma": lambda: MuSigma(classes, slope, even),
+            "mlp": lambda: three_layers(layers, classes, (), hidden, dropout, binary),
+            "single_fc": lambda: one_layer(classes, self.scales_scores),
+            "mu_sigma": lambda: MuSigma(classes, self.scales_scores),
         }
         if branch not in branches:
             raise InputError(f"branch is one of {list(branches)}, not {branch!r}")
@@ -156,8 +163,9 @@ class GatedMlp(Mlp, key="gated_mlp"):
 
     def logits(self, features: Tensor) -> Tensor:
         gate, vectors = self.gate.sigmoid(), features[..., : self.classes]
-        alone = self.alone(scaled_scores(vectors) if self.scales_scores else vectors)
-        return gate * alone + (1 - gate) * self.context(features)
+        if self.scales_scores:
+            vectors = scaled_logits(detector_logits(vectors, self.binary))
+        return gate * self.alone(vectors) + (1 - gate) * self.context(features)
 
     def per_class_figures(self) -> dict[str, Tensor]:
         return {"gate": self.gate.detach().sigmoid()}

@@ -25,14 +25,25 @@ OTHER_CLASSES_GAIN = 0.3  # their first weights are smaller, as many scores add 
 APART = ("upper", "lower", "middle")
 
 
-def detector_logits(vectors: Tensor) -> Tensor:
-    """(..., C) class scores give (..., C + 1), with background's at zero."""
-    return functional.pad(logit(vectors, MARGIN), (0, 1))
+def detector_logits(vectors: Tensor, binary: bool = False) -> Tensor:
+    """(..., C) class scores give the logits (..., C + 1) that a softmax turns back into them.
+
+    Background has what the classes leave of 1. With `binary`, they are for a sigmoid each.
+    """
+    if binary:
+        return functional.pad(logit(vectors, MARGIN), (0, 1))
+    background = (1 - vectors.sum(-1, keepdim=True)).clamp_min(0)
+    return (torch.cat([vectors, background], dim=-1) + MARGIN).log()
+
+
+def scaled_logits(logits: Tensor) -> Tensor:
+    """From 0 for an absent class, so that few inputs are active, to at most 2."""
+    return logits / LOGIT_SPAN + 1
 
 
 def scaled_scores(vectors: Tensor) -> Tensor:
-    """A detection's own scores as logits, from 0 for an absent class to 2 for a sure one."""
-    return logit(vectors, MARGIN) / LOGIT_SPAN + 1
+    """Of the detection itself."""
+    return scaled_logits(logit(vectors, MARGIN))
 
 
 def scaled_context(vectors: Tensor) -> Tensor:
@@ -40,8 +51,8 @@ def scaled_context(vectors: Tensor) -> Tensor:
 
 
 @torch.no_grad()
-def start_at_detector(*layers: nn.Linear, slope: float = SLOPE, even: float = EVEN_SCORE) -> None:
-    """Set the weights so that each class's logit is `slope * (input - even)`, of the first inputs.
+def start_at_detector(*layers: nn.Linear) -> None:
+    """Set the weights so that each class's logit follows its score, which the first inputs hold.
 
     From random weights, most of training goes into learning that for every class.
     """
@@ -49,8 +60,8 @@ def start_at_detector(*layers: nn.Linear, slope: float = SLOPE, even: float = EV
     for layer in layers:
         carrying = slice(None if layer is layers[-1] else classes)
         layer.weight[carrying], layer.bias[carrying] = 0, 0
-        layer.weight.diagonal()[:classes] = slope ** (1 / len(layers))
-    layers[-1].bias[:classes] = -slope * even
+        layer.weight.diagonal()[:classes] = SLOPE ** (1 / len(layers))
+    layers[-1].bias[:classes] = -SLOPE * EVEN_SCORE
 
 
 def plain_linears(inputs: int, hidden: int, classes: int) -> list[nn.Linear]:
@@ -77,18 +88,18 @@ def in_sequence(linears: Sequence[nn.Linear], dropout: float) -> nn.Sequential:
 
 
 def three_layers(
-    layers: Layers, classes: int, regions: Sequence[str], hidden: int, dropout: float
+    layers: Layers, classes: int, regions: Sequence[str], hidden: int, dropout: float, binary: bool
 ) -> nn.Module:
     """From a class vector and these regions' summaries (..., (1 + R) * C), logits (..., C + 1)."""
     if layers == "structured":
-        return StructuredLayers(classes, regions, hidden, dropout)
+        return StructuredLayers(classes, regions, hidden, dropout, binary)
     return in_sequence(plain_linears((1 + len(regions)) * classes, hidden, classes), dropout)
 
 
 class StructuredLayers(nn.Module):
     """Each hidden layer has three blocks of units, which meet only in the output.
 
-    - A carrier for each class passes the detector's logit on. Its weights are fixed.
+    - Carriers pass the detector's logits on, background's too. Their weights are fixed.
     - Tied units: each class has its own, and all classes share their weights. They read their
       class, and the sum of the others. Of their class they do not read regions with duplicates.
     - Free units read everything, and learn what is particular to a class or a pair of classes.
@@ -96,9 +107,11 @@ class StructuredLayers(nn.Module):
 
     reads_own_class: Tensor  # (1 + R,) 1 or 0
 
-    def __init__(self, classes: int, regions: Sequence[str], hidden: int, dropout: float) -> None:
+    def __init__(
+        self, classes: int, regions: Sequence[str], hidden: int, dropout: float, binary: bool
+    ) -> None:
         super().__init__()
-        self.classes, blocks = classes, 1 + len(regions)
+        self.classes, self.binary, blocks = classes, binary, 1 + len(regions)
         self.free = in_sequence(silent_linears(blocks * classes, hidden, classes + 1), dropout)
         self.own_class, self.middle, self.last = silent_linears(blocks, TIED_UNITS, 1)
         self.other_classes = nn.Linear(blocks, TIED_UNITS, bias=False)
@@ -111,7 +124,7 @@ class StructuredLayers(nn.Module):
         inputs = torch.cat([scaled_scores(vectors), scaled_context(summaries)], dim=-1)
         tied = self._tied(inputs.unflatten(-1, (-1, self.classes)).flatten(0, -3))
         tied = functional.pad(tied.view(vectors.shape), (0, 1))
-        return detector_logits(vectors) + tied + self.free(inputs)
+        return detector_logits(vectors, self.binary) + tied + self.free(inputs)
 
     def _tied(self, inputs: Tensor) -> Tensor:
         """(M, 1 + R, C) gives (1, M * C). Units come first: there are too few to vectorise."""

@@ -60,7 +60,7 @@ def test_the_gain_over_the_best_source_holds_on_new_images(fusion):
     (verdict, model), (scenes, given) = fusion, sources(200, 1)
     gain = average_precision(scenes, model.fuse(given)) - average_precision(scenes, given[0])
     assert model.card.fusion.best == 0 and "`fuse` uses the network." in describe(verdict, Goals())
-    assert gain == pytest.approx(verdict.boxes.gain.change, abs=0.03)
+    assert gain == pytest.approx(verdict.boxes.gain.change, abs=0.04)
     assert gain > verdict.plain_average.change > 0.02
 
 

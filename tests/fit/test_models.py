@@ -85,7 +85,15 @@ def test_the_oracle_cannot_be_fitted(coco_files, tmp_path):
 
 
 def test_relabel_gives_each_box_its_likeliest_class(coco_files, tmp_path, trusting_guard):
-    fit("gated_mlp", coco_files, tmp_path / "model", "recipe.epochs=8", "recipe.learning_rate=0.03")
+    fit(
+        "gated_mlp",
+        coco_files,
+        tmp_path / "model",
+        "recipe.epochs=8",
+        "recipe.learning_rate=0.03",
+        "recipe.anchor=0",
+        "model.network.layers=plain",
+    )
     assert changed_fields(*rescore(tmp_path / "model", coco_files)) == {"score"}
     before, after = rescore(tmp_path / "model", coco_files, "--relabel")
     assert changed_fields(before, after) == {"score", "category_id"}

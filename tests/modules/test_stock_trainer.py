@@ -241,7 +241,7 @@ def test_overrides_in_any_spelling_reach_the_module(overrides, data):
     module, trainer = create_module("mlp", data, **overrides), Trainer(max_steps=1, **PLAIN)
     trainer.fit(module, data)
     (optimizer,) = trainer.optimizers
-    assert module.network.context[0].out_features == len(data.classes) + 5
+    assert module.network.context.free[0].out_features == 5
     assert type(optimizer) is torch.optim.SGD and optimizer.param_groups[0]["initial_lr"] == 0.5
 
 

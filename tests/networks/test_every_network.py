@@ -12,8 +12,9 @@ from lightning_ctx import DetectionData, create_module
 from lightning_ctx.metrics.bootstrap import average_precision
 from lightning_ctx.networks import build_network
 from lightning_ctx.rescoring.torch_model import TorchModel
+from lightning_ctx.synthetic.detector import SimulatedDetector
+from lightning_ctx.synthetic.scenes import make_scenes
 from lightning_ctx.training.config import compose_config, experiment_names
-from tests.fit.scenes import simulated
 from tests.networks.images import CLASSES, batch_of, random_images
 
 NAMES = ["relation", "mlp", "gated_mlp", "pairwise_mlp", "heatmap_fcn", "recurrent"]
@@ -68,12 +69,14 @@ FROM_SCRATCH = {"recurrent", "heatmap_fcn", "ablation_present_classes"}
 NOT_FOR_ONE_DETECTOR = {"fusion", "video", "oracle_context"}
 
 
+@pytest.mark.parametrize("class_scores", [False, True])
 @pytest.mark.parametrize("name", sorted(set(experiment_names()) - NOT_FOR_ONE_DETECTOR))
-def test_an_untrained_model_has_the_detectors_ap_unless_it_learns_from_scratch(name):
-    """On images of a few rows to a few dozen, as real detectors give them."""
-    scenes, detections = simulated(40, 0)
+def test_an_untrained_model_has_the_detectors_ap_unless_it_learns_from_scratch(name, class_scores):
+    """On images of a few rows to a few dozen, whose classes often share a box's probability."""
+    scenes = make_scenes(40, 0)
+    detections = SimulatedDetector(0).detect(scenes)
     module = create_module(name, DetectionData.synthetic(scenes=10))
-    model = TorchModel(replace(module.model_card(), class_scores=False), module.network)
+    model = TorchModel(replace(module.model_card(), class_scores=class_scores), module.network)
     before, after = (
         average_precision(scenes, rows) for rows in (detections, model.rescore(detections, True))
     )

@@ -13,7 +13,7 @@ from lightning_ctx.core.errors import InputError
 from lightning_ctx.networks import build_network
 from lightning_ctx.networks.geometry import REGIONS
 from lightning_ctx.networks.thesis import decode
-from lightning_ctx.networks.thesis_layers import EVEN_SCORE, LOGIT_SPAN, MARGIN, SLOPE, TIED_UNITS
+from lightning_ctx.networks.thesis_layers import EVEN_SCORE, LOGIT_SPAN, MARGIN, SLOPE
 from lightning_ctx.training.config import compose_config
 from tests.networks.images import (
     CLASSES,
@@ -108,31 +108,38 @@ def test_the_gated_model_equals_equation_2():
 
 def as_dense_layers(layers):
     """Weights and biases of three dense layers: carriers, then tied units, then free ones."""
-    blocks, eye = 1 + len(REGIONS), torch.eye(CLASSES)
+    eye = torch.eye(CLASSES)
     free, background = layers.free[::3], torch.zeros(1, CLASSES)
     own = layers.own_class.weight * torch.tensor([1, 1, 1, 1, 0, 0, 0, 0, 0, 0])
     tied = torch.kron(own, eye) + torch.kron(layers.other_classes.weight, 1 - eye)
-    first = torch.cat([torch.eye(CLASSES, blocks * CLASSES), tied, free[0].weight])
-    middle = torch.block_diag(eye, torch.kron(layers.middle.weight, eye), free[1].weight)
+    carriers = torch.eye(CLASSES + 1)
+    first = torch.block_diag(carriers, torch.cat([tied, free[0].weight]))
+    middle = torch.block_diag(carriers, torch.kron(layers.middle.weight, eye), free[1].weight)
     outputs = torch.cat([eye, background])
-    last = [LOGIT_SPAN * outputs, torch.kron(layers.last.weight, outputs), free[2].weight]
+    last = [LOGIT_SPAN * carriers, torch.kron(layers.last.weight, outputs), free[2].weight]
     biases = [
-        torch.cat([background[0], tied_layer.bias.repeat_interleave(CLASSES), free_layer.bias])
+        torch.cat([0 * carriers[0], tied_layer.bias.repeat_interleave(CLASSES), free_layer.bias])
         for tied_layer, free_layer in zip((layers.own_class, layers.middle), free[:2], strict=True)
     ]
-    biases.append((layers.last.bias - LOGIT_SPAN) * outputs.sum(1) + free[2].bias)
+    biases.append(layers.last.bias * outputs.sum(1) - LOGIT_SPAN + free[2].bias)
     return zip([first, middle, torch.cat(last, dim=1)], biases, strict=True)
+
+
+def start_logits(scores, name="mlp"):
+    """Those that the softmax, or the sigmoids, turn back into the scores."""
+    if name == "ablation_binary_ce":
+        return functional.pad(logits_of(scores), (0, 1))
+    background = (1 - scores.sum(-1, keepdim=True)).clamp_min(0)
+    return (torch.cat([scores, background], dim=-1) + MARGIN).log()
 
 
 def test_structured_layers_are_a_three_layer_mlp_on_scaled_inputs():
     model, batch = network("mlp"), batch_of(random_images(0, 9, 3))
     features = model.features(batch)
     own, summaries = features[..., :CLASSES], features[..., CLASSES:]
-    values = torch.cat([logits_of(own) / LOGIT_SPAN + 1, summaries.sqrt()], dim=2)
+    scaled = torch.cat([start_logits(own), logits_of(own)], dim=2) / LOGIT_SPAN + 1
+    values = torch.cat([scaled, summaries.sqrt()], dim=2)
     first, middle, last = as_dense_layers(model.context)
-    assert (
-        len(middle[0]) == CLASSES * (1 + TIED_UNITS) + config("mlp")["model"]["network"]["hidden"]
-    )
     hidden = functional.linear(functional.linear(values, *first).relu(), *middle).relu()
     assert_close(model(batch), functional.linear(hidden, *last), atol=1e-4, rtol=1e-4)
 
@@ -142,9 +149,9 @@ def test_structured_layers_are_a_three_layer_mlp_on_scaled_inputs():
 def test_an_untrained_network_follows_the_detector(name, layers):
     batch = batch_of(random_images(0, 130, 100, 7, 1))
     logits, scores = untrained(name, layers=layers)(batch), batch.class_scores.float()
-    expected = SLOPE * (scores - EVEN_SCORE) if layers == "plain" else logits_of(scores)
-    assert_close(logits[..., :-1], expected, atol=1e-4, rtol=0)
-    assert not logits[..., -1].any()
+    plain = functional.pad(SLOPE * (scores - EVEN_SCORE), (0, 1))
+    expected = plain if layers == "plain" else start_logits(scores, name)
+    assert_close(logits, expected, atol=1e-4, rtol=0)
 
 
 @pytest.mark.parametrize("name", ABLATIONS)
@@ -183,11 +190,16 @@ def test_only_the_oracle_reads_true_labels(name):
 
 def test_the_simpler_branches_are_what_they_are_named():
     scores = torch.tensor([0.5, 0.25, 0.0])
-    linear, shift = network("ablation_single_fc").alone, network("ablation_mu_sigma").alone
+    linear, shift = (
+        network(f"ablation_{name}", layers="plain").alone for name in ("single_fc", "mu_sigma")
+    )
     assert_close(linear(scores), linear.weight @ scores + linear.bias)
     assert_close(shift(scores), (torch.tensor([*scores, 0]) - shift.mu) * shift.sigma)
     for name, count in (("single_fc", (CLASSES + 1) ** 2), ("mu_sigma", 2 * (CLASSES + 1))):
-        assert sum(w.numel() for w in network(f"ablation_{name}").alone.parameters()) == count
+        assert (
+            sum(w.numel() for w in network(f"ablation_{name}", layers="plain").alone.parameters())
+            == count
+        )
 
 
 @pytest.mark.parametrize("name", ["mlp", "ablation_binary_ce"])
@@ -207,10 +219,9 @@ def test_the_loss_and_the_scores_equal_a_loop(name):
     assert_close(unanchored.loss(logits, batch, batch.targets), expected.float())
     for image, rows in zip(images, logits, strict=True):
         for (_, vector, label), row in zip(image, rows, strict=False):
-            odds = row[:-1] - (row[-1] if name == "mlp" else 0)
-            expected += (
-                (label >= 0) * 0.5 / 2 * (odds - logits_of(torch.tensor(vector))).square().sum()
-            )
+            change = row - start_logits(torch.tensor(vector), name)
+            drift = change[:-1] - (change[-1] if name == "mlp" else 0)
+            expected += (label >= 0) * 0.5 / 2 * drift.square().sum()
     assert_close(anchored.loss(logits, batch, batch.targets), expected.float())
     assert_close(network(name).read(logits, batch).class_scores, probabilities[..., :-1].float())
 

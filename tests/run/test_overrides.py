@@ -123,7 +123,7 @@ def test_ckpt_path_trains_on_in_a_new_run(tmp_path):
     more = partial(run, constant, "recipe.epochs=3", f"ckpt_path={tmp_path}/two")
     more(f"out={tmp_path}/more").succeed()
     assert rows(tmp_path / "more/history.csv") == rows(tmp_path / "three/history.csv")
-    more("optimizer.lr=0.5", f"out={tmp_path}/x").fail("goes on with recipe.learning_rate=0.001")
+    more("optimizer.lr=0.5", f"out={tmp_path}/x").fail("goes on with recipe.learning_rate=0.005")
     more("data.val_share=0.3", f"out={tmp_path}/x").fail("validated on other images")
 
 
