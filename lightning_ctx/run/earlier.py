@@ -20,14 +20,15 @@ from lightning_ctx.training.checkpoint_files import check_fits, describe_run, re
 from lightning_ctx.training.config import resolved
 from lightning_ctx.training.trainer import build_trainer
 
-RESTORED = ("recipe.learning_rate", "recipe.weight_decay", "recipe.schedule")
+RESTORED = ("recipe.learning_rate", "recipe.weight_decay", "recipe.schedule", "recipe.betas")
 # For each network, the settings whose default was another once: that value, and today's.
 _ANCHOR = {"model.loss.anchor": (0.0, 0.2), "recipe.anchor": (0.0, 0.2)}
-CHANGED_DEFAULTS: dict[str, dict[str, tuple[float, float]]] = {
+CHANGED_DEFAULTS: dict[str, dict[str, tuple[Any, Any]]] = {
     "relation": {
         "model.network.neighbours": (8, 4),
         "model.loss.class_prior": (900.0, 2000.0),
         "recipe.learning_rate": (1e-2, 7e-3),
+        "recipe.betas": (None, [0.8, 0.9]),
         "recipe.gradient_clip": (0.0, 0.3),
     },
     "mlp": _ANCHOR | {"recipe.learning_rate": (1e-3, 5e-3)},
