@@ -1,12 +1,16 @@
-"""Print the tables of docs/results.md: python -m benchmarks [NAME ...]"""
+"""Print the tables of docs/results.md, and draw its charts: python -m benchmarks [NAME ...]"""
 
 import subprocess
 import sys
 
 BENCHMARKS = (
-    *("accuracy", "guard", "ablation", "fusion", "recognition", "video", "stream", "refusals"),
-    *("speed", "evaluation", "report", "reading", "commands", "synthetic", "thesis_tables"),
+    *("gains", "accuracy", "guard", "ablation", "fusion", "recognition", "video", "stream"),
+    *("speed", "evaluation", "report", "reading", "commands", "refusals", "detect"),
+    *("synthetic", "thesis_tables", "duplicates", "learning", "scale"),
 )
 
-for name in sys.argv[1:] or BENCHMARKS:
-    subprocess.run([sys.executable, "-m", f"benchmarks.{name}"], check=True)
+# One that fails, such as `detect` without its extra, does not keep the others from running.
+names = sys.argv[1:] or BENCHMARKS
+failed = [name for name in names if subprocess.call([sys.executable, "-m", f"benchmarks.{name}"])]
+if failed:
+    sys.exit(f"failed: {', '.join(failed)}")

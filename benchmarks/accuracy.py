@@ -1,4 +1,4 @@
-"""AP gain on the six real sets: python -m benchmarks.accuracy [--seeds 3] [--peer-seeds 1]
+"""The commands beside their peers, on the six first sets: python -m benchmarks.accuracy
 
 `relation` goes through the `fit` and `rescore` commands and is scored by pycocotools. The other
 rows use the default evaluator, which the tests hold equal to it.
@@ -65,9 +65,9 @@ def through_commands(name, seed):
     return remembered(f"relation/{name}/{seed}", run)
 
 
-def fit(annotations, detections, seed, model="relation", goals=None):
+def fit(annotations, detections, seed, goals=None):
     """What `fit` finds, and its model."""
-    config = compose_config(model, ["data=files", f"seed={seed}"])
+    config = compose_config("relation", ["data=files", f"seed={seed}"])
     fitted = fit_guarded(config, annotations, detections, goals)
     return fitted, TorchModel(fitted.card, fitted.network)
 
@@ -84,17 +84,6 @@ def calibration(name, seed):
         return {key: 100 * evaluate(truth, side).figures["LaECE"] for key, side in sides.items()}
 
     return remembered(f"calibrated/{name}/{seed}", run)
-
-
-def fitted(model, images, name, seed):
-    def run(folder):
-        data = pair(name, "fit")
-        if images is not None:
-            chosen = np.sort(np.random.default_rng(seed).permutation(len(data[0].images))[:images])
-            data = [part.on_images(chosen) for part in data]
-        return gains(name, fit(*data, seed, model)[1])
-
-    return remembered(f"{model}-{images or 'all'}/{name}/{seed}", run)
 
 
 def simple_peer(method, name, seed):
@@ -117,55 +106,25 @@ def row(title, method, key, seeds, form="+.2f", deviation=True):
     return [title, *(spread(c if deviation else [c.mean()], form) for c in columns)]
 
 
-def worst_row(title, method, seeds):
-    keys = [f"{form} {part}" for form in ("scores", "boxes") for part in ("whole", "cut")]
-    worst = [min(method(name, seed)[key] for seed in range(seeds) for key in keys) for name in SETS]
-    return [title, *(f"{value:+.2f}" for value in worst), ""]
-
-
-def main(seeds=3, peer_seeds=1):
-    ours = [
-        row("`relation`", through_commands, "scores whole", seeds),
+def main(seeds=1):
+    rows = [
+        row("`fit` and `rescore`", through_commands, "scores whole", seeds),
         row("with `--refine-boxes`", through_commands, "boxes whole", seeds),
-    ]
-    print_markdown(f"Change in test AP, {seeds} seeds", HEADER, ours)
-
-    others = [
-        row("`no_context`", partial(fitted, "no_context", None), "scores whole", peer_seeds),
-        row("boosted trees", partial(simple_peer, peers.boosted_trees), "scores whole", seeds),
         row("Soft-NMS", partial(simple_peer, peers.soft_nms), "scores whole", 1),
         row("calibration", partial(simple_peer, peers.per_class_calibration), "scores whole", 1),
-        row("`recurrent`", recurrent, "scores whole", peer_seeds),
+        row("`recurrent`", recurrent, "scores whole", seeds),
     ]
-    print_markdown("The peers", HEADER, others)
-
-    harder = [
-        row("test cut at 0.25", through_commands, "scores cut", seeds),
-        row("the same, with boxes", through_commands, "boxes cut", seeds),
-    ]
-    for images in (300, 100):
-        method = partial(fitted, "relation", images)
-        harder += [
-            row(f"fitted on {images} images", method, "scores whole", seeds),
-            row("the same, with boxes", method, "boxes whole", seeds),
-            worst_row("worst of any seed, cut or not", method, seeds),
-        ]
-    print_markdown("Harder cases", HEADER, harder)
+    print_markdown(f"Change in test AP, {seeds} seed(s)", HEADER, rows)
 
     rows = [
         row("LaECE of the detector", calibration, "detector", 1, ".2f"),
         row("LaECE with `--calibrated`", calibration, "scores", 1, ".2f"),
         row("the same, with boxes", calibration, "boxes", 1, ".2f"),
-        row(
-            "`fit`, CPU seconds on one thread", through_commands, "cpu_seconds", seeds, ".0f", False
-        ),
-        row("`fit`, peak MB", through_commands, "megabytes", seeds, ".0f", False),
     ]
-    print_markdown("Calibration and cost", HEADER, rows)
+    print_markdown("Calibration", HEADER, rows)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--peer-seeds", type=int, default=1, help="of the peers that are networks")
+    parser.add_argument("--seeds", type=int, default=1)
     main(**vars(parser.parse_args()))

@@ -1,9 +1,8 @@
-"""`fit` at users' thresholds, on small sets and on awkward input: python -m benchmarks.guard
+"""`fit` at users' thresholds and on awkward input: python -m benchmarks.guard
 
 Each model is fitted on a set's `fit` files with the default settings, and measured on its `test`.
 """
 
-import argparse
 from dataclasses import replace
 
 import numpy as np
@@ -153,15 +152,6 @@ def print_drop_in():
         print_markdown(title, ["threshold", *map(str, THRESHOLDS)], rows)
 
 
-def print_field_sets(seeds):
-    keys, rows = ("scores whole", "boxes whole"), []
-    for name in FIELD_SETS:
-        runs = np.array([[measured(name, seed)[key] for seed in range(seeds)] for key in keys])
-        rows.append([name, *(f"{f(values):+.2f}" for values in runs for f in (np.mean, np.min))])
-    header = ["", "mean", "worst", "mean with boxes", "worst with boxes"]
-    print_markdown(f"Change in AP on the field sets, {seeds} seeds", header, rows)
-
-
 def print_operating_points():
     rows = []
     for name in (*SETS, *FIELD_SETS, *OTHER_SETS):
@@ -192,14 +182,11 @@ def print_awkward_input():
     print_markdown("Change in AP on images of another size", header, rows)
 
 
-def main(seeds=3):
+def main():
     print_drop_in()
-    print_field_sets(seeds)
     print_operating_points()
     print_awkward_input()
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, default=3, help="of the field sets")
-    main(**vars(parser.parse_args()))
+    main()

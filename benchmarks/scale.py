@@ -216,7 +216,7 @@ def speedup(folder):
 
 
 PARTS = {part.__name__: part for part in (size, cache, kills, speedup)}
-USUAL = ("size", "kills")
+USUAL = ("size", "kills", "speedup")
 
 
 def main(names=USUAL):
