@@ -62,9 +62,15 @@ def _maps(knots: Array, given: Predicted, blended: Detections) -> Array:
     common, own = matching(new.sum(axis=0), old.sum(axis=0)), np.array([*map(matching, new, old)])
     past = np.minimum(new, np.bincount(blended.label, minlength=len(new))[:, None] - new)
     past = np.minimum(past, old[:, :1])  # in fusion, the best source may lack a class
-    maps = (common + (own - common) * past / (past + EVEN_ROWS)).clip(min=-LOGIT_LIMIT)
     ramp = LEAST_SLOPE * (knots - knots[0])
-    maps = np.maximum.accumulate(maps - ramp, axis=1) + ramp
+
+    def rising(maps: Array) -> Array:
+        return np.maximum.accumulate(maps.clip(min=-LOGIT_LIMIT) - ramp, axis=1) + ramp
+
+    maps = rising(common + (own - common) * past / (past + EVEN_ROWS))
+    # Drawing the classes together thins out the highest scores, so all are matched once more.
+    rows_over = sum(np.interp(maps, *of_class) for of_class in zip(maps, new, strict=True))
+    maps = rising(matching(np.asarray(rows_over), old.sum(axis=0)))
     return np.minimum(maps, LOGIT_LIMIT - SLOPE_AT_LIMIT * (knots[-1] - knots))
 
 
