@@ -1,6 +1,5 @@
 # How `fit` decides what to trust.
-folds: 3
-groups_for_two_folds: 1000  # from so many unrelated images on, half of them teach nearly as much
+folds: null  # by default 3, or 2 from 1,000 unrelated images on
 weights: [0.25, 0.5, 0.75, 1.0]  # of the network against the detector
 resamples: 200
 level: 0.9  # of the two-sided interval that must lie above zero

@@ -114,7 +114,7 @@ def _fit(config: Config, inputs: Inputs, goals: Goals | None, **facts: Any) -> F
     network = _untrained(config, annotations)
     fitted = Fitted(card, network, verdict, annotations, detections, held_out=detections)
     groups = count_groups(annotations.images.take(rows.counts() > 0))
-    if groups >= max(FEWEST_GROUPS, settings.folds) and (trusted.any() or card.fusion):
+    if groups >= max(FEWEST_GROUPS, settings.folds_for(groups)) and (trusted.any() or card.fusion):
         fitted = _trained(config, goals, inputs, rows, fitted, before)
     return fitted._replace(card=replace(fitted.card, measured=fitted.verdict.measured()))
 

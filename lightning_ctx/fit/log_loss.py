@@ -14,7 +14,7 @@ def log_losses(annotations: Annotations, detections: Detections, folds: Array) -
     Each class of each fold (N,) is calibrated first, as that alone changes no ranking.
     """
     matches = match(annotations, detections, limit=None)
-    counted = ~matches.ignored.all(axis=1)
+    counted = np.flatnonzero(~matches.ignored.all(axis=1))
     rows, goal = detections.take(counted), matches.hit[counted].mean(axis=1)
     cells, cell = np.unique(folds[counted] * len(rows.classes) + rows.label, return_inverse=True)
     logits = logit(rows.scores)

@@ -29,14 +29,14 @@ FEWEST_EXAMPLES, EXAMPLES_FOR_FULL_WEIGHT = 10, 20
 MOST_EXAMPLES_A_GROUP = 3
 # What so many classes with enough examples have in common is likely to hold for the others too.
 MANY_CLASSES, WEIGHT_AMONG_MANY = 30, 0.5
+GROUPS_FOR_TWO_FOLDS = 1000  # half of so many teach nearly as much as two thirds
 
 
 @dataclass(frozen=True)
 class GuardSettings(Settings):
     """See experiments/guard/default.yaml for what each means."""
 
-    folds: Annotated[int, Field(ge=2)]
-    groups_for_two_folds: Positive
+    folds: Annotated[int, Field(ge=2)] | None
     weights: Annotated[list[Share], Field(min_length=1)]
     resamples: Positive
     level: Share
@@ -45,7 +45,7 @@ class GuardSettings(Settings):
     cut: Annotated[float, Field(ge=0, lt=1)]
 
     def folds_for(self, groups: int) -> int:
-        return self.folds if groups < self.groups_for_two_folds else 2
+        return self.folds or (3 if groups < GROUPS_FOR_TWO_FOLDS else 2)
 
 
 @dataclass(frozen=True)

@@ -274,6 +274,7 @@ def test_a_rare_class_among_many_common_ones_gets_a_modest_weight(common, trust)
 def test_a_large_set_takes_two_folds_unless_its_groups_are_few():
     settings = GuardSettings(**compose_config("relation")["guard"])
     assert [settings.folds_for(groups) for groups in (20, 999, 1000)] == [3, 3, 2]
+    assert replace(settings, folds=5).folds_for(1000) == 5
 
 
 def test_a_gain_is_turned_down_if_it_harms_cut_input(fitted, unseen):
