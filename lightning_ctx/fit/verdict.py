@@ -13,7 +13,7 @@ from lightning_ctx.core.detections import Annotations, Array, Detections
 from lightning_ctx.core.settings import Settings
 from lightning_ctx.fit.fusion import Contribution
 from lightning_ctx.fit.held_out import BOXES, LABELS, SCORES, Mode, Predicted
-from lightning_ctx.fit.log_loss import log_losses
+from lightning_ctx.fit.log_loss import log_loss_gains
 from lightning_ctx.fit.thresholds import AtTarget, AtThreshold
 from lightning_ctx.linking.frames import is_added
 from lightning_ctx.metrics.bootstrap import (
@@ -178,11 +178,11 @@ class Guard:
 
     @cached_property
     def lowers_log_loss(self) -> bool:
-        """Whether the network is shown to know anything of the rows that their scores do not."""
-        rows, folds = self.whole.detections, self.whole.folds
-        rescored = self.whole.rescored(self._blend(min(self.settings.weights)), SCORES)
-        before, after = (log_losses(self.annotations, side, folds) for side in (rows, rescored))
-        return _interval(self.counts @ (before - after), self.settings.level).low > 0
+        """Whether the network is shown to rank the rows better than their scores do."""
+        whole, lowest = self.whole, self._blend(min(self.settings.weights))
+        order = whole.reranked(lowest, SCORES).scores
+        gains = log_loss_gains(self.annotations, whole.detections, order, whole.folds)
+        return _interval(self.counts @ gains, self.settings.level).low > 0
 
     def _choose(self, mode: Mode, to_beat: Array) -> tuple[Choice, Array]:
         """The best candidate that is shown to beat `to_beat`, and the APs that then stand."""

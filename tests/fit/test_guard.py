@@ -10,7 +10,7 @@ from lightning_ctx.core.detections import Classes
 from lightning_ctx.core.logits import logit, sigmoid
 from lightning_ctx.fit import guard, held_out
 from lightning_ctx.fit.held_out import SCORES
-from lightning_ctx.fit.log_loss import log_losses
+from lightning_ctx.fit.log_loss import log_loss_gains
 from lightning_ctx.fit.options import Goals, Target
 from lightning_ctx.fit.verdict import Guard, GuardSettings, most_weights
 from lightning_ctx.fit.wording import KEPT, describe
@@ -249,12 +249,16 @@ def test_a_modest_weight_is_turned_down_only_for_likely_harm_to_cut_input(
     assert (judge.choices()[0].blend is not None) == taken
 
 
-def test_calibrating_each_class_is_no_evidence(unseen):
-    rows, folds = unseen[1], unseen[1].image % 3
-    shifted = replace(rows, scores=sigmoid(logit(rows.scores) - 0.1 * rows.label))
-    before, after = (log_losses(unseen[0], side, folds).sum() for side in (rows, shifted))
-    assert after == pytest.approx(before, rel=0.01)
-    assert log_losses(unseen[0], replace(rows, scores=knowing(unseen)), folds).sum() < 0.6 * before
+def test_only_a_better_ranking_lowers_the_log_loss(unseen):
+    rows, blend = unseen[1], Blend.uncalibrated(np.ones(len(NAMES)))
+
+    def gains(scores):
+        held_out = predicted(rows, scores)
+        order = held_out.reranked(blend, SCORES).scores
+        return log_loss_gains(*unseen, order, held_out.folds)
+
+    assert not gains(0.9 * rows.scores ** (1 + 0.1 * rows.label)).any()
+    assert gains(1 - knowing(unseen)).sum() < 0 < gains(knowing(unseen)).sum()
 
 
 @pytest.mark.parametrize(("common", "trust"), [(29, 0), (30, 0.5)])
