@@ -2,7 +2,9 @@
 
 import os
 import sys
+from argparse import ArgumentParser
 from pathlib import Path
+from unittest.mock import patch
 
 import hydra
 from hydra.core.hydra_config import HydraConfig
@@ -50,7 +52,9 @@ def _run_overrides(entry_words: int) -> None:
     sys.argv = [command_line[0], *command_line[entry_words:]]
     os.environ["HYDRA_FULL_ERROR"] = "1"  # so that Hydra raises its errors, not prints them
     try:
-        job()
+        # argparse refuses the help of Hydra 1.3's --shell-completion, which is not a string.
+        with patch.object(ArgumentParser, "_check_help"):
+            job()
     except (HydraException, OmegaConfBaseException, ValueError) as error:
         if running and not isinstance(error, HydraException | OmegaConfBaseException):
             # A fault in the program, not in an override, so it keeps its traceback.
