@@ -3,8 +3,8 @@
 #   docker build -f docker/Dockerfile -t lightning-ctx:cuda --build-arg DEVICE=cuda .
 ARG DEVICE=cpu
 
-FROM python:3.11-slim AS base
-ARG TORCH=2.13.0
+FROM python:3.14-slim AS base
+ARG TORCH=2.16.0
 ENV PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1 PIP_ROOT_USER_ACTION=ignore
 
 FROM base AS torch-cpu
