@@ -82,12 +82,13 @@ def yolo_folder(folder, rows):
 def devkit_folder(folder, rows):
     names = [f"comp4_det_test_{rows.classes.names[label]}" for label in rows.label]
     numbers = spelled(rows.scores, to_voc(rows.boxes))
-    return text_folder(folder, names, map("{} {}".format, stems(rows)[rows.image], numbers))
+    lines = map("{} {}".format, stems(rows)[rows.image], numbers, strict=True)
+    return text_folder(folder, names, lines)
 
 
 def map_out_folder(folder, rows):
     words, numbers = np.array(rows.classes.names), spelled(rows.scores, to_voc(rows.boxes))
-    lines = map("{} {}".format, words[rows.label], numbers)
+    lines = map("{} {}".format, words[rows.label], numbers, strict=True)
     return text_folder(folder, stems(rows)[rows.image], lines)
 
 
@@ -96,7 +97,8 @@ def voc_folder(folder, rows):
     size = "<size><width>{:g}</width><height>{:g}</height></size>".format(*rows.images.sizes[0])
     box = "<xmin>{:g}</xmin><ymin>{:g}</ymin><xmax>{:g}</xmax><ymax>{:g}</ymax>"
     element = f"<object><name>{{}}</name><bndbox>{box}</bndbox></object>"
-    lines = map(element.format, np.array(rows.classes.names)[rows.label], *to_voc(rows.boxes).T)
+    names = np.array(rows.classes.names)[rows.label]
+    lines = map(element.format, names, *to_voc(rows.boxes).T, strict=True)
     around = f"<annotation>{size}{{}}</annotation>"
     return text_folder(folder, stems(rows)[rows.image], lines, ".xml", around)
 

@@ -1,7 +1,5 @@
 """Detections as the padded tensors that networks read."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from typing import Any, Self
 

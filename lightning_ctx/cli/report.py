@@ -100,8 +100,8 @@ def report(
 
 
 def _as_it_was_run(
-    rescorer: "Rescorer", baseline: "Detections", detections: "Detections"
-) -> "Rescore | None":
+    rescorer: Rescorer, baseline: Detections, detections: Detections
+) -> Rescore | None:
     """The model with the options under which it gives the detections' scores, if there are any."""
     from lightning_ctx.report.influence import made_the_scores
 

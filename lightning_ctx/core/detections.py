@@ -4,8 +4,6 @@ Rows point at images and classes by position in `Images` and `Classes`, never by
 Boxes are xywh in pixels.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field, fields, replace
 from decimal import ROUND_FLOOR, Context
 from typing import Any, Literal, Self

@@ -45,10 +45,10 @@ class Overlaps:
     object: Array  # (P,) row of the annotations
     iou: Array  # (P,)
 
-    def take(self, index: Array) -> "Overlaps":
+    def take(self, index: Array) -> Overlaps:
         return Overlaps(self.row[index], self.object[index], self.iou[index])
 
-    def one_to_one(self, merit: Array) -> "Overlaps":
+    def one_to_one(self, merit: Array) -> Overlaps:
         """The pairs that stand when the best one of a free row and a free object is taken in turn.
 
         Of pairs with equal `merit`, the earlier one goes first.

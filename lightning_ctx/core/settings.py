@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import wraps
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import ConfigDict, TypeAdapter, ValidationError, validate_call
 
@@ -11,7 +11,6 @@ from lightning_ctx.core.bounds import Count, NonNegative, Positive, Share  # noq
 from lightning_ctx.core.errors import InputError
 
 Config = dict[str, Any]  # plain values only, so that checkpoints load with `weights_only`
-Kind = TypeVar("Kind")
 
 _UNKNOWN_KEY = ("unexpected_keyword_argument", "extra_forbidden")
 
@@ -22,7 +21,7 @@ class Settings:
     __pydantic_config__ = ConfigDict(extra="forbid")
 
 
-def validated(kind: type[Kind], value: Any, name: str = "") -> Kind:
+def validated[Kind](kind: type[Kind], value: Any, name: str = "") -> Kind:
     """The setting with this dotted name, as `kind`."""
     with naming_bad_settings(name):
         return TypeAdapter(kind).validate_python(value)

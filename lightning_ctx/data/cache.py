@@ -156,7 +156,7 @@ def _open_if_whole(entry: Path, key: str) -> LabelledSet | None:
             for name, (dtype, shape) in _read_index(entry).columns.items()
         )
         return _open(entry, key) if whole else None
-    except (FileNotFoundError, msgspec.DecodeError):
+    except FileNotFoundError, msgspec.DecodeError:
         return None
 
 

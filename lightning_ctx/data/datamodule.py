@@ -1,7 +1,5 @@
 """The LightningDataModule: splits of cached sets, served as batches."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Sequence
 from pathlib import Path

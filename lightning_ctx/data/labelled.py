@@ -1,7 +1,5 @@
 """A set of ranked detections with its annotations and targets, and parts of one."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 

@@ -59,7 +59,8 @@ def _maps(knots: Array, given: Predicted, blended: Detections) -> Array:
         # Past the detector's best and worst scores its counts stand still, and give no one answer.
         return np.interp(-new_counts, -old_counts, LEVELS).clip(detector.min(), detector.max())
 
-    common, own = matching(new.sum(axis=0), old.sum(axis=0)), np.array([*map(matching, new, old)])
+    common = matching(new.sum(axis=0), old.sum(axis=0))
+    own = np.array([*map(matching, new, old, strict=True)])
     past = np.minimum(new, np.bincount(blended.label, minlength=len(new))[:, None] - new)
     past = np.minimum(past, old[:, :1])  # in fusion, the best source may lack a class
     ramp = LEAST_SLOPE * (knots - knots[0])

@@ -5,7 +5,7 @@ import gzip
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 from msgspec import Raw
@@ -14,7 +14,6 @@ from lightning_ctx.core.errors import InputError
 from lightning_ctx.core.outputs import atomic
 from lightning_ctx.formats import files
 
-Row = TypeVar("Row")
 ROWS_AT_ONCE = 1 << 12
 
 # Python's json writes NaN and Infinity bare, which is not JSON. They are read as strings, with an
@@ -56,7 +55,7 @@ def decode(path: Path, place: str, text: Raw, kind: Any) -> Any:
         raise InputError(f"{path}, {place}: {error}") from None
 
 
-def blocks(path: Path, rows: list[Raw], kind: type[Row]) -> Iterator[tuple[slice, list[Row]]]:
+def blocks[Row](path: Path, rows: list[Raw], kind: type[Row]) -> Iterator[tuple[slice, list[Row]]]:
     """Decode a few thousand rows at a time, so that their Python objects never pile up."""
     decoder = msgspec.json.Decoder(list[kind], strict=False)  # type: ignore[valid-type]
     for start in range(0, len(rows), ROWS_AT_ONCE):

@@ -38,7 +38,7 @@ class Layouts:
     labels: Array  # (I, K)
 
     @classmethod
-    def of(cls, annotations: Annotations) -> "Layouts":
+    def of(cls, annotations: Annotations) -> Layouts:
         objects = annotations.take(annotations.boxes[:, 2:].min(axis=1) > 0)
         objects = objects.take(np.lexsort((-objects.boxes[:, 2:].prod(axis=1), objects.image)))
         # One box with two labels is one piece of evidence.
@@ -53,7 +53,7 @@ class Layouts:
         corners[objects.image, rank] = to_corners(objects.boxes) / sizes
         return cls(corners, labels)
 
-    def with_mirrors(self) -> "Layouts":
+    def with_mirrors(self) -> Layouts:
         """Twice as many: these, then their mirror images."""
         left, top, right, bottom = np.moveaxis(self.corners, -1, 0)
         mirrored = np.stack([1 - right, top, 1 - left, bottom], axis=-1)

@@ -27,7 +27,7 @@ class Numbering:
     numbers: tuple[int, ...]
 
     @classmethod
-    def of(cls, rule: str, numbers: Iterable[int | None]) -> "Numbering":
+    def of(cls, rule: str, numbers: Iterable[int | None]) -> Numbering:
         given = enumerate(numbers)
         return cls(rule, tuple(-1 - place if n is None or n < 0 else n for place, n in given))
 

@@ -44,7 +44,7 @@ def under_one_folder(pictures: list[Path]) -> list[ImageEntry]:
 
 
 @contextmanager
-def opened(picture: Path, header_only: bool = False) -> Iterator["Image"]:
+def opened(picture: Path, header_only: bool = False) -> Iterator[Image]:
     """Pillow's limit on pixels guards decoding, so it does not apply to a header."""
     from PIL import Image
 

@@ -63,7 +63,7 @@ class Rows:
     def __len__(self) -> int:
         return len(self.start)
 
-    def take(self, rows: Array) -> "Rows":
+    def take(self, rows: Array) -> Rows:
         names = ("start", "columns", "file", "line")
         return replace(self, **{name: getattr(self, name)[rows] for name in names})
 

@@ -90,7 +90,7 @@ def classes_named(
     return [ClassEntry(number if numbered else None, name) for number, name in named], label
 
 
-def _parse(path: Path) -> "Element":
+def _parse(path: Path) -> Element:
     from xml.etree import ElementTree
 
     files.refuse_size(path, path.stat().st_size, MAX_XML_BYTES)
@@ -106,7 +106,7 @@ def _parse(path: Path) -> "Element":
     return root
 
 
-def _image(path: Path, root: "Element") -> ImageEntry:
+def _image(path: Path, root: Element) -> ImageEntry:
     # Toolkits go by the XML file's own name: <filename> goes stale when images are renamed.
     name = root.findtext("filename", "").strip()
     width, height = (
@@ -118,13 +118,13 @@ def _image(path: Path, root: "Element") -> ImageEntry:
     return ImageEntry(path.stem, name, width, height, fields)
 
 
-def _text(place: str, element: "Element", tag: str) -> str:
+def _text(place: str, element: Element, tag: str) -> str:
     if text := element.findtext(tag, "").strip():
         return text
     raise InputError(f"{place}: has no <{tag}>")
 
 
-def _number(place: str, element: "Element", tag: str) -> float:
+def _number(place: str, element: Element, tag: str) -> float:
     text = _text(place, element, tag)
     try:
         return float(text)

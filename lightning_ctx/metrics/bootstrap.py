@@ -33,7 +33,7 @@ class Interval:
         return not np.isnan(self.low)
 
     @classmethod
-    def around(cls, change: float, resampled: Array, level: float = 0.95) -> "Interval":
+    def around(cls, change: float, resampled: Array, level: float = 0.95) -> Interval:
         """From the change on the whole set and (R,) the change on each resample."""
         defined = resampled[~np.isnan(resampled)]
         tails = [(1 - level) / 2, (1 + level) / 2]
@@ -45,7 +45,7 @@ class Interval:
         return cls(float(change), float(low), float(high))
 
     @classmethod
-    def paired(cls, changes: Array, groups: int, level: float = 0.95) -> "Interval":
+    def paired(cls, changes: Array, groups: int, level: float = 0.95) -> Interval:
         """From (1 + R,) changes, the whole set's first, which rest on so many groups of images."""
         enough = groups >= FEWEST_GROUPS and len(changes) > FEWEST_RESAMPLES
         usable = enough or not np.nan_to_num(changes).any()
@@ -59,7 +59,7 @@ class Intervals:
     before: dict[str, Array]  # (1 + R,) each of the figures, on the whole set and each resample
     after: dict[str, Array]
 
-    def __or__(self, other: "Intervals") -> "Intervals":
+    def __or__(self, other: Intervals) -> Intervals:
         return Intervals(
             self.figures | other.figures,
             self.per_class | other.per_class,
@@ -165,7 +165,7 @@ def _resampled(
     for ranking in rank_by_class(annotations, detections, limit=limit):
         object_images = annotations.image[(annotations.label == ranking.label) & ~annotations.crowd]
         # Nothing below the last hit bears on the curve.
-        depth = np.flatnonzero(ranking.hit.any(axis=1)).max(initial=-1) + 1
+        depth = int(np.flatnonzero(ranking.hit.any(axis=1)).max(initial=-1)) + 1
         row_images = detections.image[ranking.rows[:depth]]
         columns = zip(ranking.hit[:depth].T, ranking.ignored[:depth].T, strict=True)
         marks = [_Marks.of(hit, ignored) for hit, ignored in columns]
@@ -196,7 +196,7 @@ class _Marks:
     rows_to_end: Array  # (1 + runs,)
 
     @classmethod
-    def of(cls, hit: Array, ignored: Array) -> "_Marks":
+    def of(cls, hit: Array, ignored: Array) -> _Marks:
         hits, skipped = np.flatnonzero(hit), np.flatnonzero(ignored)
         skipped_before = np.searchsorted(skipped, hits)
         ends = np.flatnonzero(np.diff(hits - skipped_before, append=np.inf) > 1)

@@ -71,7 +71,7 @@ class Outcomes:
     hit: Array  # (n,) bool
 
     @classmethod
-    def of(cls, annotations: Annotations, detections: Detections) -> "Outcomes":
+    def of(cls, annotations: Annotations, detections: Detections) -> Outcomes:
         matches = match(annotations, detections, AT_50, limit=None)
         rows = np.flatnonzero(~matches.ignored[:, 0])
         rows = rows[np.argsort(-detections.scores[rows], kind="stable")]

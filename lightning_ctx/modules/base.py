@@ -34,7 +34,7 @@ from lightning_ctx.networks.base import Prediction
 from lightning_ctx.rescoring.card import ModelCard
 from lightning_ctx.rescoring.saved_model import save_model
 
-MODULES: dict[str, type["RescoringModule"]] = {}
+MODULES: dict[str, type[RescoringModule]] = {}
 # Pure half precision would round the boxes themselves to several pixels.
 PRECISIONS = ("32-true", "bf16-mixed", "16-mixed")
 OTHER_LINKING = (

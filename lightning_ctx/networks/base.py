@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from lightning_ctx.batch import Batch
 from lightning_ctx.core.detections import Annotations, Array
 
-NETWORKS: dict[str, type["Network"]] = {}
+NETWORKS: dict[str, type[Network]] = {}
 PAPERS_TOP = 100
 
 
@@ -30,7 +30,7 @@ class Prediction:
     best_scores: Tensor | None = None  # (N,) all that `take` keeps of `class_scores`
     best_labels: Tensor | None = None  # (N,)
 
-    def take(self, rows: Array) -> "Prediction":
+    def take(self, rows: Array) -> Prediction:
         """Some rows, by mask or index, on the CPU."""
         columns = self._columns()
         if self.class_scores is not None:
@@ -40,7 +40,7 @@ class Prediction:
         return Prediction(**{name: torch.from_numpy(column) for name, column in taken.items()})
 
     @classmethod
-    def joined(cls, parts: list["Prediction"], rows: list[Array], count: int) -> "Prediction":
+    def joined(cls, parts: list[Prediction], rows: list[Array], count: int) -> Prediction:
         """`count` rows, with each part at its `rows` and zeros elsewhere."""
         columns = {"scores": np.zeros(count, np.float32)}
         for part, places in zip(parts, rows, strict=True):

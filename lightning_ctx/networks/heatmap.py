@@ -33,7 +33,7 @@ class Spots:
     labels: Tensor  # (B, N)
 
     @classmethod
-    def of(cls, corners: Tensor, labels: Tensor, sizes: Tensor, grid: int) -> "Spots":
+    def of(cls, corners: Tensor, labels: Tensor, sizes: Tensor, grid: int) -> Spots:
         corners = (corners * (FRAME / sizes).repeat(1, 2)[:, None]).clamp(0, FRAME)[..., None]
         low, high = corners.chunk(2, dim=2)
         sigmas = ((high - low).clamp_min(1) / 2).sqrt()

@@ -51,11 +51,11 @@ class Layout:
     logit: Tensor  # (1, B, N)
 
     @classmethod
-    def of(cls, batch: Batch) -> "Layout":
+    def of(cls, batch: Batch) -> Layout:
         return cls.of_boxes(batch.boxes, batch.scores, batch.sizes)
 
     @classmethod
-    def of_boxes(cls, boxes: Tensor, scores: Tensor, sizes: Tensor) -> "Layout":
+    def of_boxes(cls, boxes: Tensor, scores: Tensor, sizes: Tensor) -> Layout:
         """From the columns of a `Batch`."""
         given_sides, image_sides = sides_first(boxes), per_side(sizes.T[..., None])
         sides = torch.minimum(given_sides.relu(), image_sides)

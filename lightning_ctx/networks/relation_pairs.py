@@ -41,7 +41,7 @@ class Columns(NamedTuple):
     appeal: Tensor  # as a neighbour: grows with the score, and is 0 for padding
 
     @classmethod
-    def of(cls, table: Tensor) -> "Columns":
+    def of(cls, table: Tensor) -> Columns:
         return cls(*table.split_with_sizes([4, 2, 2, 1, 1, 1, 1, 1, 1]))
 
 
@@ -94,7 +94,7 @@ class Pairs:
     same_class_iou: Tensor
 
     @classmethod
-    def of(cls, ours: Columns, theirs: Columns) -> "Pairs":
+    def of(cls, ours: Columns, theirs: Columns) -> Pairs:
         our_rank, their_rank = ours.rank[:, :1], theirs.rank[:, :1]  # alike in every image
         other_row, better = differs(our_rank, their_rank), is_above(our_rank, their_rank)
         same_class = other_row - differs(ours.label, theirs.label)
@@ -193,11 +193,11 @@ def neighbours_at(table: Tensor, index: Tensor) -> Neighbours:
 def compare_rows(batch: Batch, layout: Layout, count: int) -> tuple[Tensor, Neighbours]:
     """Each row's overlap features (F, B, N), and its `count` most related rows."""
     table = column_table(batch, layout)
-    count = torch.sym_min(count, table.shape[2])
+    kept = torch.sym_min(count, table.shape[2])
 
     def compare(block: Tensor) -> tuple[Tensor, ...]:
         pairs = Pairs.of(Columns.of(block[..., None]), Columns.of(table[:, :, None]))
-        _, index = relatedness(pairs).squeeze(0).topk(count, sorted=False)
+        _, index = relatedness(pairs).squeeze(0).topk(kept, sorted=False)
         return overlap_inputs(*overlap_features(pairs)), index.movedim(2, 0).contiguous()
 
     overlaps, index = in_blocks(compare, table, dim=2)

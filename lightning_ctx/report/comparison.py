@@ -49,7 +49,7 @@ class Comparison:
     detectors: dict[Hashable, Variant]  # by `_detector_key`
 
     @classmethod
-    def of(cls, runs: list[Run]) -> "Comparison":
+    def of(cls, runs: list[Run]) -> Comparison:
         def rank(variant: Variant) -> tuple[bool, float]:
             return variant.runs[0].metrics.upper_bound, -(variant.change("AP").value or 0.0)
 

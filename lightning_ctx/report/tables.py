@@ -73,7 +73,7 @@ class FigureTable:
     note: str = ""
 
     @classmethod
-    def of(cls, title: str, columns: Mapping[str, list[Cell]], note: str = "") -> "FigureTable":
+    def of(cls, title: str, columns: Mapping[str, list[Cell]], note: str = "") -> FigureTable:
         rows = [list(row) for row in zip(*columns.values(), strict=True)]
         return cls(title, list(columns), rows, note)
 

@@ -4,7 +4,6 @@ import zlib
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 from statistics import fmean, stdev
-from typing import TypeVar
 
 import numpy as np
 
@@ -17,8 +16,6 @@ from lightning_ctx.report.details import Details
 from lightning_ctx.report.runs import Run
 from lightning_ctx.report.tables import Number
 from lightning_ctx.report.wording import difference
-
-Item = TypeVar("Item")
 
 
 @dataclass(frozen=True)
@@ -52,7 +49,7 @@ class Variant:
         mean = over_seeds(changes, figure)
         return Number(mean.value, figure, is_change=True, spread=mean.spread, interval=interval)
 
-    def against(self, other: "Variant") -> Number:
+    def against(self, other: Variant) -> Number:
         """This variant's gain in AP less the other's, on the resamples that they share."""
         ours, theirs = self._resampled_changes("AP"), other._resampled_changes("AP")
         interval = None
@@ -137,7 +134,7 @@ def over_seeds(values: Iterable[float | None], figure: str) -> Number:
     return Number(fmean(defined), figure, spread=stdev(defined) if len(defined) > 1 else None)
 
 
-def grouped(items: Iterable[Item], key: Callable[[Item], Hashable]) -> list[list[Item]]:
+def grouped[Item](items: Iterable[Item], key: Callable[[Item], Hashable]) -> list[list[Item]]:
     groups: dict[Hashable, list[Item]] = {}
     for item in items:
         groups.setdefault(key(item), []).append(item)

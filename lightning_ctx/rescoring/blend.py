@@ -44,7 +44,7 @@ class Blender(nn.Module):
     @classmethod
     def of(
         cls, card: ModelCard, refine_boxes: bool = False, relabel: bool = False
-    ) -> "Blender | None":
+    ) -> Blender | None:
         """None where the card leaves the detections as they are."""
         blend = card.blend_for(refine_boxes, relabel)
         if blend is None:

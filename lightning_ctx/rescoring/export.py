@@ -143,7 +143,8 @@ def _differences(exported: ExportedModel, original: TorchModel) -> tuple[float, 
     detections = _trial_images(original.card.classes)
     found = exported.rescore(detections, exported.refines_boxes)
     expected = original.rescore(detections, exported.refines_boxes)
-    return abs(found.scores - expected.scores).max(), abs(found.boxes - expected.boxes).max()
+    in_scores, in_pixels = abs(found.scores - expected.scores), abs(found.boxes - expected.boxes)
+    return float(in_scores.max()), float(in_pixels.max())
 
 
 def _trial_images(classes: Classes) -> Detections:

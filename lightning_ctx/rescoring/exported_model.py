@@ -69,7 +69,7 @@ class ExportedModel:
         self._labels = graph_labels(self.card.classes)
 
     @classmethod
-    def load(cls, path: Path) -> "ExportedModel":
+    def load(cls, path: Path) -> ExportedModel:
         return cls(path.read_bytes(), path)
 
     def run(self, boxes: Array, scores: Array, labels: Array, image_size: Array) -> list[Array]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -19,8 +19,6 @@ from lightning_ctx.rescoring.live_objects import (
     live_image,
     to_numpy,
 )
-
-Result = TypeVar("Result")
 
 
 class LiveBatch:
@@ -91,7 +89,7 @@ class LiveBatch:
             yield image.rebuilt(NewRows(corners[its], rows.scores[its], numbers[its], names))
 
 
-def _for_each_image(read: Callable[[Any], Result], images: Sequence[Any]) -> list[Result]:
+def _for_each_image[Result](read: Callable[[Any], Result], images: Sequence[Any]) -> list[Result]:
     """Errors name the image."""
     results = []
     for number, image in enumerate(images):

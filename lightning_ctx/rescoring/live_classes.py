@@ -37,7 +37,7 @@ class LiveClasses:
         """(N,) each row's position in the model's classes."""
         numbers, names = image.numbers.tolist(), image.names
         label = np.fromiter(
-            map(self._place, numbers, names or repeat(None)), np.int64, len(numbers)
+            map(self._place, numbers, names or repeat(None), strict=False), np.int64, len(numbers)
         )
         if label.min(initial=0) == UNKNOWN:
             row = int(label.argmin())

@@ -7,7 +7,6 @@ scores and boxes waver, and now and then a row is missing.
 """
 
 from dataclasses import replace
-from typing import TypeVar
 
 import numpy as np
 
@@ -26,8 +25,6 @@ FOLLOWING_IOU = 0.3  # from which a row moves with an object, and not with the b
 SCORE_WAVER, BOX_WAVER = 0.8, 0.03  # spreads of a logit, and of a side in box sizes
 MEMORY = 0.6  # the correlation of that noise between consecutive frames
 MISSING_SHARE = 0.05
-
-Rows = TypeVar("Rows", bound=Boxes)
 
 
 def make_video(
@@ -60,7 +57,7 @@ def _velocities(scenes: Annotations, random: np.random.Generator) -> tuple[Array
     return pans, velocities
 
 
-def _moving(first: Rows, velocities: Array, images: Images, length: int) -> Rows:
+def _moving[Rows: Boxes](first: Rows, velocities: Array, images: Images, length: int) -> Rows:
     """Each row of a clip's first frame, `length` times in a run."""
     row, frame = np.divmod(np.arange(len(first) * length), length)
     rows = first.take(row)
@@ -79,7 +76,7 @@ def _flickering(rows: Detections, length: int, random: np.random.Generator) -> D
     return rows.take(random.random(len(rows)) >= MISSING_SHARE)
 
 
-def _visible(rows: Rows) -> Rows:
+def _visible[Rows: Boxes](rows: Rows) -> Rows:
     """By image, and cut to it. The last clip may end early."""
     inside = from_corners(to_corners(rows.boxes).clip(0, SIZE)).round(2)
     shown = inside[:, 2:].prod(axis=1) >= LEAST_VISIBLE * rows.boxes[:, 2:].prod(axis=1)

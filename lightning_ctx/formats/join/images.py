@@ -47,7 +47,7 @@ class ImageIndex:
         self._ids = _index(map(as_key, ids)) | _index(id for id in ids if isinstance(id, str))
 
     @classmethod
-    def of(cls, images: list[ImageEntry]) -> "ImageIndex":
+    def of(cls, images: list[ImageEntry]) -> ImageIndex:
         return cls([image.id for image in images], [image.file_name for image in images])
 
     @cached_property
