@@ -4,7 +4,7 @@ model:
     key: relation
     width: 64
     edge_width: 32
-    neighbours: 4
+    neighbours: 6
     rounds: 1  # of messages between neighbours
     overlaps: true  # summaries of a box's overlaps
     scene: true  # how crowded, clear and close up the image is

@@ -36,7 +36,9 @@ from lightning_ctx.networks.relation_pairs import (
 )
 
 SIDES = 4
-INPUT_WEIGHT_BOUND = 0.16  # as one layer over all 38 input features would start: 1 / sqrt(38)
+# Layers that read features start wider than torch's default, so that their units bend from the
+# first step: a few hundred steps are too few for the weights to grow that far.
+INPUT_WEIGHT_BOUND, COMPANY_WEIGHT_BOUND, EDGE_WEIGHT_BOUND = 0.3, 0.6, 1.25
 MOST_ATTENTION_LOGIT = 10.0  # keeps the exponential finite
 ATTENTION_GAIN = 2.0  # before training, a lone neighbour shares its attention with the null slot
 CURVE_TERMS = 3  # a row's logit is a parabola over the IoU thresholds
@@ -100,6 +102,7 @@ class MessageRound(nn.Module):
     def __init__(self, width: int, edge_width: int) -> None:
         super().__init__()
         self.edge = nn.Linear(EDGE_FEATURES, edge_width, bias=False)
+        nn.init.uniform_(self.edge.weight, -EDGE_WEIGHT_BOUND, EDGE_WEIGHT_BOUND)
         self.ends = nn.Linear(width, 2 * edge_width)
         self.gates = zeroed(nn.Linear(edge_width, 1 + SIDES))  # attention, and a vote on each side
         self.update = nn.Sequential(
@@ -168,7 +171,7 @@ class Relation(Network, key="relation"):
         self.overlaps = nn.Linear(OVERLAP_FEATURES, width, bias=False) if overlaps else None
         self.scene = nn.Linear(SCENE_FEATURES, width, bias=False) if scene else None
         # Class co-occurrence, under the name that configs and saved weights have for it.
-        self.company = zeroed(nn.Linear(classes, width, bias=False)) if company else None
+        self.company = nn.Linear(classes, width, bias=False) if company else None
         self.encode = nn.Sequential(nn.SiLU(), nn.Linear(width, width))
         self.rounds = nn.ModuleList(MessageRound(width, edge_width) for _ in range(rounds))
         self.decode = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, width), nn.SiLU())
@@ -179,6 +182,8 @@ class Relation(Network, key="relation"):
         self.calibration = nn.Parameter(per_class) if calibration else None
         for layer in filter(None, (self.own, self.overlaps, self.scene)):
             nn.init.uniform_(layer.weight, -INPUT_WEIGHT_BOUND, INPUT_WEIGHT_BOUND)
+        if self.company:
+            nn.init.uniform_(self.company.weight, -COMPANY_WEIGHT_BOUND, COMPANY_WEIGHT_BOUND)
 
         self.members = MemberLayers(members, width, times) if members else None
 

@@ -16,6 +16,9 @@ USUAL_SHAPE_FEATURES = 2 * TRAITS
 PSEUDO_OBJECTS = 5.0  # of all classes, added to each, so that a rare one stays near the whole set
 LEAST_SPREAD = 0.02
 FAR = 3.0  # standard deviations, at which a deviation levels off
+# Of the rows in training. An odd shape would explain most errors that context explains too, and
+# leave little to learn context from.
+HIDDEN_SHARE = 0.5
 
 
 def traits(layout: Layout) -> Tensor:
@@ -59,4 +62,8 @@ class UsualShapes(nn.Module):
         """(k, B, N)"""
         deviations = (traits(layout) - self.means[:, labels]) / self.spreads[:, labels]
         signed = (deviations / FAR).tanh() * 2
-        return {"deviation_from_class": signed, "distance_from_class": signed.abs() * 2 - 1}
+        features = {"deviation_from_class": signed, "distance_from_class": signed.abs() * 2 - 1}
+        if not self.training:
+            return features
+        shown = torch.rand_like(layout.score) > HIDDEN_SHARE
+        return {name: values * shown for name, values in features.items()}

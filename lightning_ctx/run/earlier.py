@@ -25,7 +25,7 @@ RESTORED = ("recipe.learning_rate", "recipe.weight_decay", "recipe.schedule", "r
 _ANCHOR = {"model.loss.anchor": (0.0, 0.2), "recipe.anchor": (0.0, 0.2)}
 CHANGED_DEFAULTS: dict[str, dict[str, tuple[Any, Any]]] = {
     "relation": {
-        "model.network.neighbours": (8, 4),
+        "model.network.neighbours": (8, 6),
         "model.loss.class_prior": (900.0, 2000.0),
         "recipe.learning_rate": (1e-2, 7e-3),
         "recipe.betas": (None, [0.8, 0.9]),

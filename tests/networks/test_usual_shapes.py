@@ -8,7 +8,7 @@ import torch
 
 from lightning_ctx.core.geometry import to_corners
 from lightning_ctx.networks.relation_classes import LEAST_SPREAD, PSEUDO_OBJECTS, UsualShapes
-from lightning_ctx.networks.relation_features import Layout
+from lightning_ctx.networks.relation_features import Layout, stacked
 from lightning_ctx.synthetic.scenes import NAMES, SIZE, make_scenes
 
 CAR, SUN = NAMES.index("car"), NAMES.index("sun")
@@ -17,7 +17,7 @@ CAR, SUN = NAMES.index("car"), NAMES.index("sun")
 def adapted(scenes):
     shapes = UsualShapes(len(NAMES))
     shapes.adapt(scenes)
-    return shapes
+    return shapes.eval()
 
 
 def traits_of(boxes):
@@ -53,6 +53,19 @@ def test_a_car_is_usual_as_a_car_and_far_from_a_sun_at_any_image_size():
 
     assert distances(CAR) < 0.2 and distances(SUN) > 1
     assert distances(CAR, zoom=5.0) == pytest.approx(distances(CAR), abs=1e-4)
+
+
+def test_training_hides_all_of_a_rows_shape_or_none_for_half_of_the_rows():
+    scenes = make_scenes(200, 0)
+    shapes, boxes = adapted(scenes), torch.tensor(to_corners(scenes.boxes)).float()[None]
+    layout = Layout.of_boxes(boxes, boxes[..., 0] * 0, torch.full((1, 2), float(SIZE)))
+    labels = torch.tensor(scenes.label).long()[None]
+    whole = stacked(shapes(layout, labels))
+    torch.manual_seed(0)
+    in_training = stacked(shapes.train()(layout, labels))
+    hidden = (in_training == 0).all(0)
+    assert torch.equal(in_training, whole * ~hidden) and whole.any(0).all()
+    assert hidden.float().mean() == pytest.approx(0.5, abs=0.05)
 
 
 def test_annotations_of_crowds_alone_leave_finite_values():

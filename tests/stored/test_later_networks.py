@@ -33,7 +33,8 @@ def test_a_stored_model_gives_its_scores_and_boxes(name):
 
 def test_a_stored_runs_checkpoint_gives_its_figures(tmp_path):
     run = STORED / "run"
-    run_experiment(compose_config("relation", [*OVERRIDES, f"checkpoint={run}", f"out={tmp_path}"]))
+    own = ["model.network.neighbours=4", f"checkpoint={run}", f"out={tmp_path}"]
+    run_experiment(compose_config("relation", [*OVERRIDES, *own]))
     found, expected = (json.loads((at / "metrics.json").read_text()) for at in (tmp_path, run))
     assert expected["refined"] != expected["baseline"]
     for figure in ("AP", "moLRP", "LaECE"):
