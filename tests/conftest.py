@@ -12,7 +12,11 @@ os.environ |= {"WANDB_ERROR_REPORTING": "false", "ORT_DISABLE_TELEMETRY": "1"}
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.load_profile("seeded")
 
-collect_ignore = [] if find_spec("onnxscript") else ["rescoring/test_export.py"]
+NEEDED = {
+    "rescoring/test_export.py": "onnxscript",
+    "rescoring/test_exported_model.py": "onnxruntime",
+}
+collect_ignore = [tests for tests, library in NEEDED.items() if not find_spec(library)]
 
 ROOT = Path(__file__).parents[1]
 
