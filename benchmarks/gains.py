@@ -49,10 +49,12 @@ def draw_panel(axes, title, names, bars):
     for offset, colour, (label, gains) in zip(
         (-0.2, 0.2), (charts.BLUE, charts.PALE_BLUE), bars.items(), strict=True
     ):
-        drawn = axes.barh(places + offset, gains, height=0.4, color=colour, label=label)
-        axes.bar_label(drawn, fmt="{:+.1f}", fontsize=7, padding=2, color=charts.SOFT)
+        axes.barh(places + offset, gains, height=0.4, color=colour, label=label)
+        for place, gain in zip(places + offset, gains, strict=True):
+            right = max(gain, 0) + 0.1  # of the bar, or of the axis for a loss
+            axes.text(right, place, f"{gain:+.2f}", va="center", fontsize=7, color=charts.SOFT)
     axes.set_yticks(places, names)
-    axes.set(ylim=(len(names) - 0.4, -0.6), xlim=(0, 11))
+    axes.set(ylim=(len(names) - 0.4, -0.6), xlim=(min(0, *map(min, bars.values())), 11))
     axes.legend(loc="upper right", fontsize=9, frameon=False)
     charts.style(axes, title)
 
