@@ -72,7 +72,9 @@ def _overlays(analysis: Analysis, drawn: bool) -> list[wandb.Image]:
         case.image: f"{name}: {truth.classes.names[case.label]}"
         for name, gallery in analysis.galleries.items()
         for case in gallery.cases[:IMAGES_PER_GALLERY]
-    } or dict.fromkeys(range(len(truth.images))[:IMAGES_PER_GALLERY], "")
+    } or {
+        image: f"image {name}" for image, name in enumerate(truth.images.ids[:IMAGES_PER_GALLERY])
+    }
     pictures = load_thumbnails(analysis.pictures, captions)
     overlays = []
     for image, caption in captions.items():
